@@ -1,0 +1,1 @@
+//! Pooled informers, raw-byte stores and per-owner caches for Kelson operators.

@@ -1,0 +1,1 @@
+//! Example blocks and operators built on Kelson.

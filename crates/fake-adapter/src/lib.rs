@@ -1,0 +1,1 @@
+//! An in-memory Kubernetes cluster and a test kit for Kelson operators.

@@ -1,0 +1,1 @@
+//! Runs Kelson operators against a real Kubernetes cluster, through kube.

@@ -1,0 +1,1 @@
+//! What Kelson's test suites and its benchmark share.
