@@ -1,0 +1,22 @@
+//! The labels and annotations that Kelson reads and leaves in a cluster. Their names never change.
+
+/// Label on every managed object: the name of its controller.
+pub const CONTROLLER_LABEL: &str = "kelson.dev/controller";
+
+/// Label on every managed object: the UID of its owner.
+pub const OWNER_LABEL: &str = "kelson.dev/owner";
+
+/// Annotation on every managed object: its owner, path and teardown order.
+pub const MARK_ANNOTATION: &str = "kelson.dev/mark";
+
+/// Annotation on an applied object, except a Secret: the digest of its desired form.
+pub const DIGEST_ANNOTATION: &str = "kelson.dev/digest";
+
+/// Set this annotation to `"true"` on an owner to stop its passes, teardown included.
+pub const PAUSED_ANNOTATION: &str = "kelson.dev/paused";
+
+/// Set this annotation to `"true"` on an owner to have its objects released instead of deleted.
+pub const ORPHAN_ANNOTATION: &str = "kelson.dev/orphan";
+
+/// A controller's field manager is this, followed by its name.
+pub const MANAGER_PREFIX: &str = "kelson/";

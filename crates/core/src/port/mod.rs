@@ -1,0 +1,23 @@
+//! What the core asks of the world. Adapters implement these traits; operators do not need them.
+//!
+//! The traits are object-safe and work on untyped objects. A method added later comes with a default.
+
+mod api;
+mod cache;
+mod connection;
+mod error;
+mod events;
+mod list_watch;
+mod metrics;
+mod ports;
+mod runtime;
+
+pub use api::{Api, Delete, Operation, Patch, Propagation, Request};
+pub use cache::{Cache, Change, Holder, Indexer, Listener, Store, WatchState, WatchStatus};
+pub use connection::{Connection, Connector, Discovery};
+pub use error::{ApiError, Cause, Reason};
+pub use events::{Event, Events, Severity};
+pub use list_watch::{ListWatch, Page, Query, WatchEvent, WatchStream};
+pub use metrics::{Measure, Metrics, PassResult};
+pub use ports::Ports;
+pub use runtime::Runtime;
