@@ -1,1 +1,14 @@
 //! Pooled informers, raw-byte stores and per-owner caches for Kelson operators.
+//!
+//! [`Informers`] implements [`kelson::port::Cache`] over any [`Connector`](kelson::port::Connector). Adapters
+//! build it; operators do not depend on this crate.
+
+mod informer;
+mod informers;
+mod listeners;
+mod pool;
+mod session;
+mod store;
+mod write;
+
+pub use informers::Informers;
