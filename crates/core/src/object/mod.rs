@@ -3,6 +3,7 @@
 mod identity;
 mod key;
 mod kind;
+mod manifest;
 pub mod marks;
 mod raw;
 mod scheme;
@@ -11,6 +12,7 @@ mod selector;
 pub use identity::Identity;
 pub use key::Key;
 pub use kind::{InvalidKind, Kind, Object};
+pub use manifest::{ManifestError, Manifests};
 pub use raw::{DecodeError, RawObject};
 pub use scheme::{Scheme, Served};
 pub use selector::{InvalidSelector, Selector};
