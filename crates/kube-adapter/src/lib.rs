@@ -1,1 +1,19 @@
 //! Runs Kelson operators against a real Kubernetes cluster, through kube.
+//!
+//! [`Runner`] is the way in: it connects, serves metrics and probes, and stops on a signal.
+//!
+//! # Features
+//!
+//! `ring` (the default) and `aws-lc-rs` choose the cryptography behind TLS. With both, `aws-lc-rs` is used. A
+//! provider that the program has installed as rustls's default wins over either, and is needed with neither.
+
+mod connect;
+mod error;
+mod metrics;
+mod probes;
+mod runner;
+mod runtime;
+mod wire;
+
+pub use error::Error;
+pub use runner::Runner;

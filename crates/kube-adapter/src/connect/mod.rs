@@ -1,0 +1,8 @@
+//! From an identity to a client that acts as it.
+
+mod client;
+mod clusters;
+mod kubeconfig;
+
+pub(crate) use clusters::Clusters;
+pub(crate) use kubeconfig::infer_config;

@@ -1,0 +1,8 @@
+//! Measurements as Prometheus metrics. Where controller-runtime has the same metric, its name and labels are used.
+
+mod controllers;
+mod prometheus;
+mod requests;
+
+pub(crate) use prometheus::Prometheus;
+pub(crate) use requests::{HostMetrics, RequestMetrics};

@@ -1,0 +1,102 @@
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use kelson::{
+    object::Identity,
+    port::{Connector, Metrics, Ports},
+};
+use kelson_cache::Informers;
+use kube::Config;
+
+use crate::{
+    Error,
+    connect::{Clusters, infer_config},
+    metrics::Prometheus,
+    probes::ProbeServer,
+    runtime::Tokio,
+};
+
+/// Where an operator runs: its cluster, any further clusters, and the address of its metrics and probes.
+#[must_use]
+pub struct Runner {
+    config: Config,
+    clusters: BTreeMap<Arc<str>, Config>,
+    request_timeout: Duration,
+    probes: Option<(SocketAddr, Arc<Prometheus>)>,
+}
+
+impl Runner {
+    /// A runner for the cluster in `$KUBECONFIG` or `~/.kube/config` or, if there is neither, for the one that
+    /// this Pod is in.
+    ///
+    /// # Errors
+    ///
+    /// If there is no cluster, or the kubeconfig is broken. A broken one never falls back to the Pod's account,
+    /// which may belong to another cluster.
+    pub async fn infer() -> Result<Self, Error> {
+        infer_config().await.map(Self::new).map_err(Error::Config)
+    }
+
+    /// A runner for the cluster that `config` describes.
+    pub fn new(config: Config) -> Self {
+        Self { config, clusters: BTreeMap::new(), request_timeout: Duration::from_secs(30), probes: None }
+    }
+
+    /// Serves `/metrics`, `/healthz` and `/readyz` on this address, over plain HTTP. Without one, nothing is
+    /// served or measured.
+    pub fn metrics_addr(mut self, addr: impl Into<SocketAddr>) -> Self {
+        self.probes = Some((addr.into(), Arc::new(Prometheus::new())));
+        self
+    }
+
+    /// Adds the cluster that steps reach as [`Identity::Cluster`] with this name.
+    pub fn cluster(mut self, name: &str, config: Config) -> Self {
+        self.clusters.insert(name.into(), config);
+        self
+    }
+
+    /// The deadline of each call, its retries and the body of its reply included; for a watch, of opening it.
+    /// The default is 30 seconds.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout;
+        self
+    }
+
+    /// Uncached connections to the clusters. Each call makes new connection pools.
+    pub fn connector(&self) -> Arc<dyn Connector> {
+        let metrics = self.probes.as_ref().map(|(_, metrics)| metrics.requests().clone());
+        Arc::new(Clusters::new(&self.config, &self.clusters, self.request_timeout, metrics))
+    }
+
+    /// The ports over these clusters, with a new cache.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn ports(&self) -> Ports {
+        self.ports_over(self.connector())
+    }
+
+    fn ports_over(&self, connector: Arc<dyn Connector>) -> Ports {
+        let runtime = Arc::new(Tokio::current());
+        let metrics: Arc<dyn Metrics> = match &self.probes {
+            Some((_, metrics)) => metrics.clone(),
+            None => Arc::new(()),
+        };
+        Ports::new(Informers::new(connector, runtime.clone(), metrics.clone()), runtime, metrics)
+    }
+
+    /// Checks every cluster's configuration and binds the address, so that a mistake in either shows at once.
+    #[allow(dead_code)]
+    async fn start(&self) -> Result<(Ports, Option<ProbeServer>), Error> {
+        let connector = self.connector();
+        let named = self.clusters.keys().cloned().map(Identity::Cluster);
+        for identity in std::iter::once(Identity::Operator).chain(named) {
+            connector.connect(&identity).await.map_err(|error| Error::Config(error.to_string()))?;
+        }
+        let server = match &self.probes {
+            Some((addr, metrics)) => Some(ProbeServer::start(*addr, metrics.clone()).await?),
+            None => None,
+        };
+        Ok((self.ports_over(connector), server))
+    }
+}

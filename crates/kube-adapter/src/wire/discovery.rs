@@ -1,0 +1,81 @@
+use async_trait::async_trait;
+use kelson::{
+    object::{Kind, Served},
+    port::{ApiError, Discovery, Reason},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{
+    Transport,
+    transport::{Call, fault},
+    url::Url,
+};
+
+#[async_trait]
+impl Discovery for Transport {
+    async fn kinds(&self, api_version: &str) -> Result<Vec<Served>, ApiError> {
+        let list: ResourceList = self.discover(Url::api_version(api_version)?).await?;
+        let resources = list.resources.unwrap_or_default();
+        let has_status =
+            |plural| resources.iter().any(|other| other.name.strip_suffix("/status") == Some(plural));
+        let served = resources.iter().filter(|resource| !resource.name.contains('/')).map(|resource| {
+            Served::new(Kind::new(api_version, &resource.kind), &resource.name, resource.namespaced)
+                .with_status(has_status(resource.name.as_str()))
+        });
+        Ok(served.collect())
+    }
+
+    async fn versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
+        if group.is_empty() {
+            return Ok(self.discover::<CoreGroup>(Url::group(group)?).await?.versions);
+        }
+        let Group { mut versions, preferred_version } = self.discover(Url::group(group)?).await?;
+        versions.sort_by_key(|version| Some(version) != preferred_version.as_ref());
+        Ok(versions.into_iter().map(|version| version.group_version).collect())
+    }
+}
+
+impl Transport {
+    /// A discovery document; an empty one for what the cluster does not serve.
+    async fn discover<T: DeserializeOwned + Default>(&self, url: Url) -> Result<T, ApiError> {
+        match self.fetch(&Call::get(url)?).await {
+            Ok(json) => {
+                serde_json::from_slice(&json).map_err(|error| self.unreadable("discovery", fault(&error)))
+            }
+            Err(error) if matches!(error.reason(), Reason::UnknownKind | Reason::NotFound) => {
+                Ok(T::default())
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct ResourceList {
+    resources: Option<Vec<Resource>>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct CoreGroup {
+    versions: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    versions: Vec<Version>,
+    preferred_version: Option<Version>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    group_version: String,
+}

@@ -1,0 +1,70 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kelson::{
+    object::{Kind, RawObject},
+    port::{ApiError, ListWatch, Page, Query, WatchStream},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Transport,
+    transport::{Call, fault, text},
+    url::Url,
+    watch,
+};
+
+#[async_trait]
+impl ListWatch for Transport {
+    async fn list(&self, query: &Query, limit: u32, from: Option<&str>) -> Result<Page, ApiError> {
+        // Without a version the list is consistent and paged. With "0" it would be neither.
+        let mut url = Url::query(query)?;
+        url.parameter("limit", &limit.to_string());
+        if let Some(token) = from {
+            url.parameter("continue", token);
+        }
+        let reply = self.fetch(&Call::get(url)?).await?;
+        page(query.served.kind(), &text(&reply)).map_err(|error| self.unreadable("a list", fault(&error)))
+    }
+
+    async fn watch(&self, query: &Query, version: &str, timeout: Duration) -> Result<WatchStream, ApiError> {
+        let mut url = Url::query(query)?;
+        url.parameter("watch", "true");
+        url.parameter("allowWatchBookmarks", "true");
+        url.parameter("resourceVersion", version);
+        // Zero would mean the server's default, which is half an hour or more.
+        url.parameter("timeoutSeconds", &timeout.as_secs().clamp(1, u32::MAX.into()).to_string());
+        let body = self.open(&Call::get(url)?).await?;
+        Ok(watch::events(body, query.served.kind().clone(), self.server.clone()))
+    }
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListMeta {
+    resource_version: String,
+    r#continue: Option<String>,
+}
+
+fn page(kind: &Kind, json: &str) -> serde_json::Result<Page> {
+    let List { metadata, items } = serde_json::from_str(json)?;
+    let items = items.iter().flatten().filter_map(|item| well_formed(kind, item.get())).collect();
+    Ok(Page::new(items, metadata.resource_version, metadata.r#continue.filter(|token| !token.is_empty())))
+}
+
+/// Something without readable metadata cannot be stored under any name, and must not hold up the rest.
+pub(super) fn well_formed(kind: &Kind, json: &str) -> Option<RawObject> {
+    let object = RawObject::parse_trimmed(kind, json).ok();
+    if object.is_none() {
+        tracing::warn!(%kind, "skipped an object whose metadata cannot be read");
+    }
+    object
+}

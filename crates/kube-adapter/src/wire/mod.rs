@@ -1,0 +1,13 @@
+//! The Kubernetes API over HTTP: what is sent for each port, and how the reply is read.
+
+mod api;
+mod discovery;
+mod list;
+mod status;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod url;
+mod watch;
+
+pub(crate) use transport::Transport;

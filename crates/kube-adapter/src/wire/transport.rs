@@ -1,0 +1,183 @@
+use std::{borrow::Cow, error::Error, fmt::Display, iter, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{
+    HeaderName, HeaderValue, Method, Request, Response, Uri,
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, WARNING},
+};
+use http_body_util::{BodyExt, Limited};
+use kelson::port::{ApiError, Reason};
+use kube::{Client, client::Body};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{status::Status, url::Url};
+use crate::{error::with_causes, metrics::HostMetrics};
+
+pub(super) const JSON: &str = "application/json";
+const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user");
+const RETRIES: usize = 3;
+/// Above a page of 500 objects of the largest size that etcd stores.
+const LARGEST_REPLY: usize = 1 << 30;
+
+/// HTTP calls to one server as one identity, each within a deadline.
+pub(crate) struct Transport {
+    client: Client,
+    /// How messages name the server.
+    pub(super) server: Arc<str>,
+    timeout: Duration,
+    user: Option<HeaderValue>,
+    metrics: Option<HostMetrics>,
+}
+
+/// A request that can be sent more than once.
+pub(super) struct Call {
+    pub(super) method: Method,
+    pub(super) uri: Uri,
+    /// The content type and the content.
+    pub(super) body: Option<(&'static str, Bytes)>,
+}
+
+impl Call {
+    pub(super) fn get(url: Url) -> Result<Self, ApiError> {
+        Ok(Self { method: Method::GET, uri: url.finish()?, body: None })
+    }
+}
+
+impl Transport {
+    pub(crate) fn new(
+        client: Client,
+        server: String,
+        timeout: Duration,
+        metrics: Option<HostMetrics>,
+    ) -> Self {
+        Self { client, server: server.into(), timeout, user: None, metrics }
+    }
+
+    pub(crate) fn impersonating(self, user: HeaderValue) -> Self {
+        Self { user: Some(user), ..self }
+    }
+
+    /// The whole body of a successful reply.
+    pub(super) async fn fetch(&self, call: &Call) -> Result<Bytes, ApiError> {
+        self.within_deadline(call, async { self.read(self.succeed(call).await?).await }).await
+    }
+
+    /// The body of a successful reply, which may go on for ever.
+    pub(super) async fn open(&self, call: &Call) -> Result<Body, ApiError> {
+        self.within_deadline(call, self.succeed(call)).await
+    }
+
+    pub(super) fn unreadable(&self, what: &str, cause: impl Display) -> ApiError {
+        ApiError::new(Reason::Internal, format!("{} sent {what} that cannot be read: {cause}", self.server))
+    }
+
+    async fn within_deadline<T>(
+        &self,
+        call: &Call,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let start = Instant::now();
+        let result = timeout(self.timeout, work).await.unwrap_or_else(|_| {
+            self.count(call, None);
+            Err(ApiError::new(
+                Reason::Timeout,
+                format!("{} did not answer within {:?}", self.server, self.timeout),
+            ))
+        });
+        if let Some(metrics) = &self.metrics {
+            metrics.took(&call.method, start.elapsed());
+        }
+        result
+    }
+
+    /// Only a 429 says that the server did nothing, so only that is safe to send again.
+    async fn succeed(&self, call: &Call) -> Result<Body, ApiError> {
+        let start = Instant::now();
+        let mut retries = 0;
+        loop {
+            let (head, body) = self.attempt(call).await?.into_parts();
+            for warning in head.headers.get_all(WARNING) {
+                tracing::info!(path = call.uri.path(), ?warning, "the server sent a warning");
+            }
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let mut error = Status::of_reply(head.status, &self.read(body).await?).into_error();
+            if let Some(seconds) =
+                head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
+            {
+                error = error.with_retry_after(Duration::from_secs(seconds));
+            }
+            let throttled = error.reason() == Reason::TooManyRequests && retries < RETRIES;
+            match error.retry_after() {
+                Some(delay) if throttled && delay < self.timeout.saturating_sub(start.elapsed()) => {
+                    sleep(delay).await
+                }
+                _ => return Err(error),
+            }
+            retries += 1;
+        }
+    }
+
+    async fn attempt(&self, call: &Call) -> Result<Response<Body>, ApiError> {
+        let mut request =
+            Request::new(call.body.as_ref().map_or(Body::empty(), |(_, body)| body.clone().into()));
+        *request.method_mut() = call.method.clone();
+        *request.uri_mut() = call.uri.clone();
+        let headers = request.headers_mut();
+        headers.insert(ACCEPT, HeaderValue::from_static(JSON));
+        if let Some((content_type, _)) = call.body {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        }
+        if let Some(user) = &self.user {
+            headers.insert(IMPERSONATE_USER, user.clone());
+        }
+
+        let reply = self.client.send(request).await;
+        self.count(call, reply.as_ref().ok());
+        reply.map_err(|error| {
+            if causes(&error).any(|cause| cause.is::<kube::client::AuthError>()) {
+                let message = format!("cannot get credentials for {}: {}", self.server, with_causes(&error));
+                return ApiError::new(Reason::Unauthorized, message);
+            }
+            ApiError::new(
+                Reason::Unavailable,
+                format!("cannot reach {}: {}", self.server, root_cause(&error)),
+            )
+        })
+    }
+
+    async fn read(&self, body: Body) -> Result<Bytes, ApiError> {
+        let body = Limited::new(body, LARGEST_REPLY).collect().await;
+        body.map(|body| body.to_bytes()).map_err(|error| broken_off(&self.server, &*error))
+    }
+
+    fn count(&self, call: &Call, reply: Option<&Response<Body>>) {
+        if let Some(metrics) = &self.metrics {
+            metrics.count(&call.method, reply.map(Response::status));
+        }
+    }
+}
+
+pub(super) fn broken_off(server: &str, error: &(dyn Error + 'static)) -> ApiError {
+    ApiError::new(Reason::Unavailable, format!("the reply of {server} broke off: {}", root_cause(error)))
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+/// The layers above it only name themselves.
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    causes(error).last().unwrap_or(error)
+}
+
+/// One bad byte must not cost a whole page. The strict check comes first because it is much the faster.
+pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// Where JSON is at fault. serde's own message may quote a value, which may be a Secret's.
+pub(super) fn fault(error: &serde_json::Error) -> String {
+    format!("unexpected content at line {}, column {}", error.line(), error.column())
+}
