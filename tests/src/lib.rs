@@ -1,1 +1,3 @@
-//! What Kelson's test suites and its benchmark share.
+//! What Kelson's tests and its benchmark share.
+
+pub mod live;

@@ -1,0 +1,17 @@
+//! A real control plane, and the means to drive an operator on it. Whatever fails here panics, with the cause.
+
+mod audit;
+mod control_plane;
+mod namespace;
+mod objects;
+mod process;
+mod proxy;
+pub mod wait;
+mod workloads;
+
+pub use audit::{Audit, AuditEntry};
+pub use control_plane::{ControlPlane, Kubeconfig};
+pub use namespace::Namespace;
+pub use process::{Process, examples_binary, examples_output, http_get};
+pub use proxy::Proxy;
+pub use workloads::ReadyWorkloads;

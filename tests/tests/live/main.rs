@@ -1,0 +1,5 @@
+//! Tests on a real control plane. `scripts/live-tests` runs them.
+#![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
+
+mod adapter;
+mod harness;
