@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kelson::{
     object::{Identity, Key, Kind, RawObject},
-    port::{Holder, Operation, Patch, Request},
+    port::{Delete, Holder, Operation, Patch, Request},
     watch_set::WatchKey,
 };
 
@@ -26,8 +26,8 @@ pub(crate) enum Action {
     Create,
     /// An update or a patch, and the version that it is conditional on.
     Change(Option<Box<str>>),
-    /// A delete, and the UID that it is conditional on.
-    Delete(Option<Box<str>>),
+    /// A delete, and its preconditions.
+    Delete(Delete),
 }
 
 /// What a successful write left behind.
@@ -53,7 +53,7 @@ impl Write {
                 Action::Create
             }
             Operation::Update(_) | Operation::Patch(_) => Action::Change(expected.map(Box::from)),
-            Operation::Delete(delete) => Action::Delete(delete.uid.as_deref().map(Box::from)),
+            Operation::Delete(delete) => Action::Delete(delete.clone()),
             _ => return None,
         };
         let generated = request.key.name().is_empty();

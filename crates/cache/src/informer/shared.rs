@@ -136,7 +136,7 @@ impl Informer {
 
     pub(super) fn begin_list(&self) {
         self.update(|inner| {
-            inner.contents.begin_list(inner.state == WatchState::Synced);
+            inner.contents.begin_list(matches!(inner.state, WatchState::Failed(_)));
             inner.echoes.expire(&inner.contents);
         });
     }

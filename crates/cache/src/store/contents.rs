@@ -15,8 +15,8 @@ use super::{
     version::{has_reached, is_opaque},
 };
 
-/// How many objects to remember that we deleted before the watch showed them. It may never show them.
-const UNSEEN_DELETIONS: usize = 64;
+/// A watch that lags may yet add an object that we have deleted, or may never: so the latest UIDs are kept.
+const REMEMBERED_DELETIONS: usize = 64;
 
 /// One change in what the watch shows.
 pub(crate) struct Seen {
@@ -28,12 +28,19 @@ pub(crate) struct Seen {
     pub(crate) listed: bool,
 }
 
+impl Seen {
+    /// A list lacks an object that only the reply to a write has shown.
+    pub(super) fn vanished(object: &RawObject) -> Self {
+        Self { old: Some(object.clone()), object: object.clone(), gone: true, listed: true }
+    }
+}
+
 /// The table holds what readers see, so that reads pay nothing for overlays; what these hide is kept aside.
 #[derive(Default)]
 pub(crate) struct Contents {
     table: Table,
     overlays: BTreeMap<Key, Overlay>,
-    unseen_deletions: VecDeque<Box<str>>,
+    deletions: VecDeque<Box<str>>,
     /// How far the watch has come.
     version: String,
 }
@@ -84,10 +91,10 @@ impl Contents {
         self.lift(|overlay, watch| overlay.is_spent(watch));
     }
 
-    /// Notes that a list begins. A store that does not serve until it ends needs no overlays from before it.
-    pub(crate) fn begin_list(&mut self, serving: bool) {
+    /// Notes that a list begins. A failed store is not read until one ends, so its overlays need not pile up.
+    pub(crate) fn begin_list(&mut self, failed: bool) {
         self.overlays.values_mut().for_each(|overlay| overlay.precedes_list = true);
-        self.lift(|_, _| !serving);
+        self.lift(|_, _| failed);
     }
 
     /// The stored copy of `object` if there is one, so that a relist does not hold everything twice.
@@ -95,7 +102,7 @@ impl Contents {
         self.table.at(place(&object)).filter(|stored| is_same(stored, &object)).cloned().unwrap_or(object)
     }
 
-    /// Takes a complete list, and returns the changes that it implies: deletions first, each part by key.
+    /// Takes a complete list, and returns the changes that it implies: deletions first.
     pub(crate) fn replace(&mut self, mut listed: Vec<RawObject>, version: String) -> Vec<Seen> {
         Table::sort(&mut listed);
         let is_listed = |old: &&RawObject| {
@@ -107,7 +114,16 @@ impl Contents {
         Table::sort(&mut gone);
 
         self.version = version;
+        // What we wrote can come and go between two lists. Readers have seen it, so they must hear that it went.
         let mut changes = Vec::new();
+        for (key, overlay) in &self.overlays {
+            let Some(ours) = self.table.get(key).filter(|ours| !is_listed(ours)) else { continue };
+            if (overlay.precedes_list || has_reached(&self.version, &overlay.version))
+                && overlay.watched.as_ref().is_none_or(|watched| watched.uid() != ours.uid())
+            {
+                changes.push(Seen::vanished(ours));
+            }
+        }
         let (gone, listed) = (gone.into_iter().map(|old| (old, true)), listed.into_iter());
         for (object, gone) in gone.chain(listed.map(|new| (new, false))) {
             if gone || !self.watched(&object).is_some_and(|old| is_same(old, &object)) {
@@ -136,22 +152,24 @@ impl Contents {
                 overlay.deleted.as_deref() == Some(reply.uid()) || has_reached(&overlay.version, version)
             });
         if !superseded {
-            let deleted = self.unseen_deletions.iter().any(|uid| **uid == *reply.uid());
+            let deleted = self.is_deleted(reply.uid());
             self.cover(reply, matches && !deleted, deleted && matches);
         }
     }
 
     /// Hides the object with this UID, which is gone for good.
     pub(crate) fn overlay_deletion(&mut self, key: &Key, uid: &str) {
-        match self.table.get(key).filter(|shown| shown.uid() == uid).cloned() {
-            Some(shown) => self.cover(&shown, false, true),
-            None => {
-                if self.unseen_deletions.len() == UNSEEN_DELETIONS {
-                    self.unseen_deletions.pop_front();
-                }
-                self.unseen_deletions.push_back(uid.into());
-            }
+        if let Some(shown) = self.table.get(key).filter(|shown| shown.uid() == uid).cloned() {
+            self.cover(&shown, false, true);
         }
+        if self.deletions.len() == REMEMBERED_DELETIONS {
+            self.deletions.pop_front();
+        }
+        self.deletions.push_back(uid.into());
+    }
+
+    pub(super) fn is_deleted(&self, uid: &str) -> bool {
+        self.deletions.iter().any(|deleted| **deleted == *uid)
     }
 
     fn cover(&mut self, object: &RawObject, show: bool, deleted: bool) {
@@ -193,8 +211,7 @@ impl Contents {
                 old
             }
         };
-        if self.unseen_deletions.iter().any(|uid| **uid == *object.uid())
-            && self.table.at(at).is_some_and(|shown| shown.uid() == object.uid())
+        if self.is_deleted(object.uid()) && self.table.at(at).is_some_and(|shown| shown.uid() == object.uid())
         {
             self.cover(object, false, true);
         }

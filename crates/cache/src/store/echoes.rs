@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use kelson::{
     object::{Key, RawObject},
-    port::{Change, Holder},
+    port::{Change, Delete, Holder},
     watch_set::WatchKey,
 };
 
@@ -28,10 +28,10 @@ pub(crate) struct Echoes {
 /// A write that awaits its reply.
 struct Flight {
     write: Arc<Write>,
-    /// The UID that a delete is meant for.
-    target: Option<Box<str>>,
-    /// The versions that the watch has shown meanwhile, where these cannot be compared.
-    shown: Vec<Box<str>>,
+    /// What readers saw in its place when it began.
+    before: Option<RawObject>,
+    /// What the watch has shown in its place since.
+    shown: Vec<RawObject>,
     relisted: bool,
 }
 
@@ -56,8 +56,14 @@ impl Echo {
         if object.uid() != &*self.uid {
             return false;
         }
-        let Some(version) = self.version.as_deref() else { return *gone && !listed };
         let old_version = old.as_ref().map(RawObject::resource_version);
+        // Leaving the selector looks like a deletion; only a precondition on the version tells them apart.
+        if let Action::Delete(Delete { resource_version: Some(from), .. }) = &self.write.action
+            && old_version != Some(from)
+        {
+            return false;
+        }
+        let Some(version) = self.version.as_deref() else { return *gone && !listed };
         object.resource_version() == version
             && !(*gone && *listed)
             && match &self.write.action {
@@ -90,13 +96,8 @@ impl Echoes {
     }
 
     pub(crate) fn begin_write(&mut self, write: &Arc<Write>, contents: &Contents) {
-        let target = match &write.action {
-            Action::Delete(uid) => {
-                uid.clone().or_else(|| Some(contents.table().get(write.key()?)?.uid().into()))
-            }
-            _ => None,
-        };
-        self.flights.push(Flight { write: write.clone(), target, shown: Vec::new(), relisted: false });
+        let before = write.key().and_then(|key| contents.table().get(key)).cloned();
+        self.flights.push(Flight { write: write.clone(), before, shown: Vec::new(), relisted: false });
     }
 
     /// Lays the outcome of a write over `contents`, and releases what waited for it.
@@ -125,12 +126,17 @@ impl Echoes {
     }
 
     /// Returns the echo that the write should have, if any.
-    fn overlay(&self, flight: Flight, outcome: &Outcome, contents: &mut Contents) -> Option<(Key, Echo)> {
-        let Flight { write, target, shown, relisted } = flight;
+    fn overlay(&mut self, flight: Flight, outcome: &Outcome, contents: &mut Contents) -> Option<(Key, Echo)> {
+        let Flight { write, before, shown, relisted } = flight;
         let reply = match outcome {
             Outcome::Deleted => {
-                let (key, uid) = (write.key()?.clone(), target?);
-                contents.overlay_deletion(&key, &uid);
+                let (key, before) = (write.key()?.clone(), before.as_ref().map(RawObject::uid));
+                let Action::Delete(delete) = &write.action else { return None };
+                let uid: Box<str> = delete.uid.as_deref().or(before)?.into();
+                // If readers saw another object of that name, it went even earlier.
+                for uid in before.filter(|before| **before != *uid).into_iter().chain([&*uid]) {
+                    contents.overlay_deletion(&key, uid);
+                }
                 return Some((key, Echo { write, uid, version: None }));
             }
             Outcome::Stored(reply) | Outcome::Finalized(reply) => reply,
@@ -140,12 +146,23 @@ impl Echoes {
         if version.is_empty() || self.watch.name().is_some_and(|name| name != reply.name()) {
             return None;
         }
-        let maybe_overtaken = is_opaque(version) && (relisted || shown.iter().any(|seen| **seen == *version));
+        let maybe_overtaken =
+            is_opaque(version) && (relisted || shown.iter().any(|seen| seen.resource_version() == version));
         if matches!(outcome, Outcome::Finalized(_)) {
             contents.overlay_deletion(&reply.key(), reply.uid());
         } else if !maybe_overtaken {
             let selector = self.watch.selector();
-            contents.overlay_reply(reply, selector.is_empty() || selector.matches(&reply.labels()));
+            let matches = selector.is_empty() || selector.matches(&reply.labels());
+            contents.overlay_reply(reply, matches);
+            let heard_of = before.iter().chain(&shown).any(|seen| seen.uid() == reply.uid());
+            if relisted && matches && !heard_of && has_reached(contents.version(), version) {
+                self.pass_on(Notice {
+                    seen: Seen::vanished(reply),
+                    initial: false,
+                    echo_of: None,
+                    awaits: Vec::new(),
+                });
+            }
         }
         let changed = !matches!(&write.action, Action::Change(from) if from.as_deref() == Some(version));
         changed.then(|| (reply.key(), Echo { write, uid: reply.uid().into(), version: Some(version.into()) }))
@@ -153,12 +170,9 @@ impl Echoes {
 
     /// Takes one change of the watch.
     pub(crate) fn observe(&mut self, seen: Seen, initial: bool) {
-        let version = seen.object.resource_version();
         let mut awaits = Vec::new();
         for flight in self.flights.iter_mut().filter(|flight| flight.write.may_be_about(&seen.object)) {
-            if is_opaque(version) {
-                flight.shown.push(version.into());
-            }
+            flight.shown.push(seen.object.clone());
             let may_be_echo = !matches!(flight.write.action, Action::Create) || seen.old.is_none();
             if flight.write.writer.is_some() && may_be_echo {
                 awaits.push(flight.write.clone());
@@ -180,9 +194,12 @@ impl Echoes {
     /// Forgets the echoes that cannot come any more.
     pub(crate) fn expire(&mut self, contents: &Contents) {
         self.expected.retain(|key, echoes| {
-            // Every write that the watch is yet to show has an overlay.
-            echoes.retain(|echo| echo.may_still_come(contents.version()));
-            !echoes.is_empty() && contents.is_overlaid(key)
+            // The contents know of every write that the watch is yet to show.
+            echoes.retain(|echo| {
+                echo.may_still_come(contents.version())
+                    && (contents.is_overlaid(key) || contents.is_deleted(&echo.uid))
+            });
+            !echoes.is_empty()
         });
     }
 

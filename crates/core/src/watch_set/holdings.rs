@@ -139,3 +139,81 @@ fn find(holds: &[Hold], step: &str, key: &WatchKey) -> Result<usize, usize> {
 fn stored<K: Clone, V>((key, _): (&K, &V)) -> K {
     key.clone()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::{
+        object::{Identity, Kind},
+        watch_set::diff,
+    };
+
+    #[derive(Debug, Clone)]
+    enum Call {
+        Hold(WatchSet),
+        Add(WatchKey),
+        Free,
+    }
+
+    fn key() -> impl Strategy<Value = WatchKey> {
+        (0..6).prop_map(|n| WatchKey::new(Identity::Operator, Kind::new("v1", &format!("K{n}"))))
+    }
+
+    fn set() -> impl Strategy<Value = WatchSet> {
+        collection::btree_set(key(), 0..5)
+    }
+
+    fn call() -> impl Strategy<Value = (u8, &'static str, Call)> {
+        let call = prop_oneof![set().prop_map(Call::Hold), key().prop_map(Call::Add), Just(Call::Free)];
+        (0..3u8, proptest::sample::select(&["", "a", "a/b"][..]), call)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_diff_is_the_two_set_differences(current in set(), wanted in set()) {
+            let Diff { added, removed } = diff(&current, &wanted);
+            prop_assert_eq!(added, Vec::from_iter(&wanted - &current));
+            prop_assert_eq!(removed, Vec::from_iter(&current - &wanted));
+        }
+
+        #[test]
+        fn what_runs_is_the_union_of_all_sets(calls in collection::vec(call(), 0..30)) {
+            let mut holdings = Holdings::default();
+            let mut model = BTreeMap::<(u8, &str), WatchSet>::new();
+            let mut running = WatchSet::new();
+            for (holder, step, call) in calls {
+                let mut make = || match &call {
+                    Call::Hold(wanted) => holdings.hold(&holder, step, wanted),
+                    Call::Add(key) => holdings.add(&holder, step, key),
+                    Call::Free => holdings.free(&holder),
+                };
+                let (change, repeated) = (make(), make());
+                match call {
+                    Call::Hold(wanted) => _ = model.insert((holder, step), wanted),
+                    Call::Add(key) => _ = model.entry((holder, step)).or_default().insert(key),
+                    Call::Free => model.retain(|(other, _), _| *other != holder),
+                }
+                let wanted: WatchSet = model.values().flatten().cloned().collect();
+                prop_assert_eq!(change, diff(&running, &wanted));
+                prop_assert!(repeated.is_empty());
+                running = wanted;
+
+                for ((holder, step), set) in &model {
+                    prop_assert!(holdings.of_step(holder, step).eq(set));
+                }
+                let own = model.iter().filter(|((other, _), _)| *other == holder).flat_map(|(_, set)| set);
+                prop_assert_eq!(holdings.union(&holder), own.cloned().collect());
+                for key in &running {
+                    let holders = model.iter().filter(|(_, set)| set.contains(key)).map(|((holder, _), _)| holder);
+                    prop_assert!(holdings.holders(key).eq(BTreeSet::from_iter(holders)));
+                }
+            }
+            (0..3).for_each(|holder| _ = holdings.free(&holder));
+            prop_assert!(holdings.is_empty());
+        }
+    }
+}
