@@ -64,6 +64,11 @@ impl Audit {
         lines.filter_map(|line| AuditEntry::read(&serde_json::from_slice(&line).ok()?)).collect()
     }
 
+    /// How many bytes have been logged so far: a cheap way to see that nothing is happening.
+    pub fn size(&self) -> u64 {
+        fs::metadata(&self.path).map_or(0, |file| file.len() - self.start)
+    }
+
     /// The entries so far that pass `test`.
     pub fn matching(&self, test: impl Fn(&AuditEntry) -> bool) -> Vec<AuditEntry> {
         self.entries().into_iter().filter(test).collect()

@@ -23,8 +23,12 @@ pub struct Namespace {
 impl ControlPlane {
     /// Makes a namespace whose name is `prefix` and a number.
     pub async fn namespace(&self, prefix: &str) -> Namespace {
-        let namespace =
-            Namespace { name: format!("{prefix}-{}", serial()), admin: self.admin(), client: self.client() };
+        self.namespace_named(&format!("{prefix}-{}", serial())).await
+    }
+
+    /// Makes a namespace of exactly this name.
+    pub async fn namespace_named(&self, name: &str) -> Namespace {
+        let namespace = Namespace { name: name.into(), admin: self.admin(), client: self.client() };
         namespace
             .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name}}))
             .await;

@@ -1,0 +1,54 @@
+//! Measures Kelson against controller-runtime, plain kube-rs and the least that the job can cost, on a real
+//! control plane. `scripts/benchmark` builds and runs it. It needs Linux, for `/proc`.
+
+mod cache;
+mod churn;
+mod cluster;
+mod contender;
+mod objects;
+mod options;
+mod peers;
+mod results;
+mod table;
+mod trial;
+mod usage;
+
+use clap::Parser;
+
+use crate::{
+    contender::Contender,
+    objects::Reference,
+    options::{Measure, Options, Role},
+    results::Results,
+    trial::Trial,
+};
+
+#[tokio::main]
+async fn main() {
+    let options = Options::parse();
+    match options.role {
+        Some(Role::KubeRs) => peers::kube_rs::run().await,
+        Some(Role::Floor) => peers::floor::run().await,
+        Some(Role::Store { of }) => println!("{}", cache::bytes_per_deployment(of).await),
+        None => print!("{}", table::render(&measure(&options).await, &options)),
+    }
+}
+
+async fn measure(options: &Options) -> Results {
+    let mut results = Results::default();
+    for (owners, rounds) in options.runs() {
+        let (mut order, mut reference) = (options.contenders.clone(), Reference::default());
+        for round in 1..=rounds {
+            for &contender in &order {
+                eprintln!("{owners} owners, round {round} of {rounds}: {contender}");
+                Trial::prepare(options, contender, owners, &mut results).await.run(&mut reference).await;
+            }
+            // No contender always has the machine in the same state.
+            order.reverse();
+        }
+    }
+    if options.wants(Measure::Churn) && options.contenders.contains(&Contender::Kelson) {
+        churn::measure(options, &mut results).await;
+    }
+    results
+}

@@ -1,0 +1,78 @@
+use clap::{Parser, Subcommand, ValueEnum, builder::RangedU64ValueParser};
+
+use crate::contender::Contender;
+
+/// Measures Kelson and its peers, and prints one Markdown table. Progress goes to standard error.
+#[derive(Parser)]
+pub(crate) struct Options {
+    /// Numbers of owners.
+    #[arg(long, value_delimiter = ',', default_value = "1000,10000", value_parser = positive())]
+    sizes: Vec<usize>,
+    /// Runs of each contender, for each size in turn; the last number also serves for further sizes.
+    #[arg(long, value_delimiter = ',', default_value = "3,2", value_parser = positive())]
+    rounds: Vec<usize>,
+    /// Who takes part.
+    #[arg(long, value_delimiter = ',', default_value = "kelson,controller-runtime,kube-rs,floor")]
+    pub(crate) contenders: Vec<Contender>,
+    /// What to measure [default: everything].
+    #[arg(long, value_delimiter = ',')]
+    measures: Vec<Measure>,
+    /// Rounds of creating and deleting the smallest number of owners.
+    #[arg(long, default_value_t = 20, value_parser = positive())]
+    pub(crate) churn_rounds: usize,
+    #[command(subcommand)]
+    pub(crate) role: Option<Role>,
+}
+
+/// What the benchmark runs itself as, in a child process.
+#[derive(Clone, Copy, Subcommand)]
+pub(crate) enum Role {
+    #[command(hide = true)]
+    KubeRs,
+    #[command(hide = true)]
+    Floor,
+    #[command(hide = true)]
+    Store { of: Contender },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Measure {
+    /// Requests, time, CPU and memory to converge. All but churn start with it.
+    Converge,
+    /// From a change to a Deployment to its repair.
+    Drift,
+    /// Peak memory, after a restart of the API server has forced a relist.
+    Relist,
+    /// Writes and CPU of a restart over converged owners.
+    Restart,
+    /// Writes of a periodic resync.
+    Resync,
+    /// How soon a change is acted on during a restart's backlog.
+    Backlog,
+    /// Memory for each cached Deployment.
+    Heap,
+    /// Adding a kind to 20, against building the cache anew.
+    AddKind,
+    /// Memory over rounds of creating and deleting owners.
+    Churn,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+impl Options {
+    pub(crate) fn wants(&self, measure: Measure) -> bool {
+        self.measures.is_empty() || self.measures.contains(&measure)
+    }
+
+    /// Each number of owners, with its number of rounds.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
+        let rounds = self.rounds.iter().chain(self.rounds.last().into_iter().cycle()).copied();
+        self.sizes.iter().copied().zip(rounds).filter(|_| self.measures != [Measure::Churn])
+    }
+
+    pub(crate) fn smallest(&self) -> usize {
+        self.sizes.iter().copied().min().unwrap_or_default()
+    }
+}

@@ -1,0 +1,81 @@
+use std::{collections::BTreeMap, fmt};
+
+use crate::contender::Contender;
+
+/// A quantity that a run yields. The table has its unit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Figure {
+    ConvergeWrites,
+    ConvergeReads,
+    ConvergeTime,
+    ConvergeCpu,
+    ConvergeMemory,
+    RelistMemory,
+    RestartWrites,
+    RestartCpu,
+    ResyncWrites,
+    Drift,
+    Backlog,
+    Heap,
+    AddKind,
+    Rebuild,
+    ChurnEarly,
+    ChurnLate,
+}
+
+/// Every sample, by figure, number of owners and contender.
+#[derive(Default)]
+pub(crate) struct Results(BTreeMap<(Figure, usize, Contender), Vec<f64>>);
+
+/// The samples of one figure.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    pub(crate) median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Results {
+    /// Also shows the sample, so that an interrupted run is not lost.
+    pub(crate) fn record(&mut self, figure: Figure, owners: usize, contender: Contender, value: f64) {
+        eprintln!("  {figure:?}, {contender}: {}", Number(value));
+        self.0.entry((figure, owners, contender)).or_default().push(value);
+    }
+
+    pub(crate) fn summary(&self, figure: Figure, owners: usize, contender: Contender) -> Option<Summary> {
+        let samples = self.0.get(&(figure, owners, contender))?;
+        let [least, median, most] = [0.0, 0.5, 1.0].map(|fraction| quantile(samples, fraction));
+        Some(Summary { median, least, most })
+    }
+}
+
+/// Interpolates between the two nearest samples, of which there must be at least one.
+pub(crate) fn quantile(samples: &[f64], fraction: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let rank = fraction * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    below + (above - below) * rank.fract()
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Number(self.median).fmt(f)?;
+        if self.least < self.most {
+            write!(f, " ({}–{})", Number(self.least), Number(self.most))?;
+        }
+        Ok(())
+    }
+}
+
+/// A whole number, or one of about three digits.
+pub(crate) struct Number(pub(crate) f64);
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole = self.0.fract() == 0.0;
+        let decimals =
+            if whole { 0 } else { [100.0, 10.0, 1.0].iter().filter(|&&limit| self.0 < limit).count() };
+        write!(f, "{:.decimals$}", self.0)
+    }
+}
