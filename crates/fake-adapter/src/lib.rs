@@ -1,1 +1,21 @@
 //! An in-memory Kubernetes cluster and a test kit for Kelson operators.
+//!
+//! Start from [`Cluster`].
+
+mod cluster;
+mod fault;
+mod fields;
+mod json;
+mod log;
+mod matcher;
+mod random;
+mod rules;
+mod schema;
+mod server;
+mod simulation;
+
+pub use cluster::{Cluster, Objects, Restless};
+pub use fault::{Fault, Injection};
+pub use log::{Call, Effect, Verb};
+pub use matcher::Match;
+pub use simulation::Process;

@@ -1,0 +1,13 @@
+//! The test's handle on a simulated cluster.
+
+mod faults;
+mod handle;
+#[cfg(test)]
+mod tests;
+mod time;
+mod typed;
+mod untyped;
+
+pub use handle::Cluster;
+pub use time::Restless;
+pub use untyped::Objects;

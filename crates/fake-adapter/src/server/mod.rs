@@ -1,0 +1,20 @@
+//! The API server and the few controllers that it needs, as one synchronous, deterministic state machine.
+
+mod catalog;
+mod collector;
+mod controllers;
+mod delete;
+mod errors;
+mod list;
+mod rbac;
+mod review;
+mod routing;
+mod save;
+mod scale;
+mod store;
+mod write;
+
+pub(crate) use list::Filter;
+pub(crate) use rbac::User;
+pub(crate) use routing::{Caller, Server};
+pub(crate) use store::Change;

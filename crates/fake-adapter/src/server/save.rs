@@ -1,0 +1,219 @@
+//! The second half of every write: admission, the fields that the server sets, validation and storage.
+
+use std::sync::Arc;
+
+use kelson::{
+    object::Key,
+    port::{ApiError, Reason},
+};
+use serde_json::{Value, json};
+
+use super::{
+    catalog::Resource,
+    controllers::{DEFINITIONS, NAMESPACES},
+    delete::is_held,
+    errors::{forbidden, not_found, stale},
+    routing::{Server, Target},
+    store::Stored,
+    write::decode,
+};
+use crate::{
+    fields::Managers,
+    json::{copy, entries, fill, set, take, text},
+    rules::{Findings, immutable, metadata, prepare, validation},
+    schema::{builtin, custom},
+};
+
+/// The largest value that etcd takes.
+const OBJECT_BYTES: usize = 1536 * 1024;
+
+impl Server {
+    pub(super) fn save_new(
+        &mut self,
+        target: &Target<'_>,
+        mut object: Value,
+        managers: Managers,
+    ) -> Result<Arc<Stored>, ApiError> {
+        let (resource, kind) = (target.resource, target.resource.kind());
+        self.check_room(target, text(&object["metadata"]["name"]))?;
+        mutate(target, &mut object)?;
+        if let Some(prefix) = object["metadata"]["generateName"].as_str() {
+            let name: String = prefix.chars().take(58).chain(self.random.suffix().chars()).collect();
+            fill(&mut object, "metadata.name", name);
+        }
+        set(&mut object, "metadata.uid", self.random.uid());
+        set(&mut object, "metadata.creationTimestamp", self.now.as_str());
+        if resource.custom || prepare::has_generation(kind) {
+            set(&mut object, "metadata.generation", 1);
+        }
+        if resource.served.has_status() && !kind.is("", "Node") {
+            set(&mut object, "status", empty_status(resource));
+        }
+        if !resource.custom {
+            prepare::for_create(kind, &mut object, &mut self.addresses);
+        }
+        validate(target, &object, None)?;
+        if !take(&mut object, "metadata.resourceVersion").is_null() && !target.dry_run {
+            return Err(ApiError::new(
+                Reason::Internal,
+                "resourceVersion should not be set on objects to be created",
+            ));
+        }
+        let key = Key::new(target.key.namespace(), text(&object["metadata"]["name"]));
+        if let Some(existing) = self.store.get(&resource.bucket, &key) {
+            let state = if existing.is_terminating() { "object is being deleted: " } else { "" };
+            let message = format!("{state}{} {:?} already exists", resource.bucket, key.name());
+            return Err(ApiError::new(Reason::AlreadyExists, message));
+        }
+        self.store_version(target, object, managers)
+    }
+
+    pub(super) fn save(
+        &mut self,
+        target: &Target<'_>,
+        live: &Arc<Stored>,
+        mut object: Value,
+        managers: Managers,
+    ) -> Result<Arc<Stored>, ApiError> {
+        let (resource, old) = (target.resource, &target.view(live));
+        mutate(target, &mut object)?;
+        fill(&mut object, "metadata.resourceVersion", live.version());
+        if object["metadata"]["resourceVersion"] != live.version() {
+            return Err(stale(&resource.bucket, target.key.name()));
+        }
+        keep_what_the_endpoint_does_not_write(target, &mut object, old);
+        if !resource.custom && target.subresource != "status" {
+            prepare::for_update(resource.kind(), &mut object, old, &mut self.addresses);
+        }
+        if let Some(generation) =
+            old["metadata"]["generation"].as_i64().filter(|_| is_new_generation(target, &object, old))
+        {
+            set(&mut object, "metadata.generation", generation + 1);
+        }
+        validate(target, &object, Some(old))?;
+        if object == *old && managers.same_as(&live.managers) {
+            return Ok(live.clone());
+        }
+        if live.is_terminating() && !is_held(resource, &object) {
+            if !target.dry_run {
+                self.commit(live.address(), None);
+            }
+            return Stored::new(resource, object, managers);
+        }
+        self.store_version(target, object, managers)
+    }
+
+    /// Stores an object under the next version, unless this is a dry run.
+    pub(super) fn store_version(
+        &mut self,
+        target: &Target<'_>,
+        mut object: Value,
+        managers: Managers,
+    ) -> Result<Arc<Stored>, ApiError> {
+        if target.dry_run {
+            return Stored::new(target.resource, object, managers);
+        }
+        set(&mut object, "metadata.resourceVersion", (self.store.version() + 1).to_string());
+        let stored = Stored::new(target.resource, object, managers)?;
+        if stored.whole(target.resource.kind())?.json().len() > OBJECT_BYTES {
+            return Err(ApiError::new(Reason::Internal, "etcdserver: request is too large"));
+        }
+        self.commit(stored.address(), Some(stored.clone()));
+        Ok(stored)
+    }
+
+    /// Nothing new goes into a namespace that is missing or terminating, or under a terminating CRD.
+    fn check_room(&self, target: &Target<'_>, name: &str) -> Result<(), ApiError> {
+        let bucket = &target.resource.bucket;
+        if target.resource.custom
+            && self.store.get(DEFINITIONS, &Key::from(&**bucket)).is_some_and(|crd| crd.is_terminating())
+        {
+            return Err(forbidden(
+                bucket,
+                name,
+                "create not allowed while custom resource definition is terminating",
+            ));
+        }
+        let Some(namespace) = target.key.namespace() else { return Ok(()) };
+        if self
+            .store
+            .get(NAMESPACES, &namespace.into())
+            .ok_or_else(|| not_found(NAMESPACES, namespace))?
+            .is_terminating()
+        {
+            let why = format!(
+                "unable to create new content in namespace {namespace} because it is being terminated"
+            );
+            let cause = format!("namespace {namespace} is being terminated");
+            return Err(forbidden(bucket, name, &why).with_cause(
+                "metadata.namespace",
+                "NamespaceTerminating",
+                &cause,
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn mutate(target: &Target<'_>, object: &mut Value) -> Result<(), ApiError> {
+    let Some(hook) = target.mutate else { return Ok(()) };
+    let name = object["metadata"]["name"].clone();
+    hook(object);
+    if !name.is_null() {
+        set(object, "metadata.name", name);
+    }
+    decode(target, object, Reason::Internal)
+}
+
+fn empty_status(resource: &Resource) -> Value {
+    let mut status = json!({});
+    if resource.custom || builtin::decode(resource.schema.entry("status"), &mut status).is_err() {
+        return Value::Null;
+    }
+    status
+}
+
+fn keep_what_the_endpoint_does_not_write(target: &Target<'_>, object: &mut Value, old: &Value) {
+    if target.subresource == "status" && target.resource.custom {
+        let status = take(object, "status");
+        object.clone_from(old);
+        set(object, "status", status);
+    }
+    for path in target.writer("").ignored.iter().chain(&["metadata.generation", "metadata.creationTimestamp"])
+    {
+        copy(object, path, old);
+    }
+    if !old["metadata"]["deletionTimestamp"].is_null() {
+        copy(object, "metadata.deletionTimestamp", old);
+    }
+    for field in ["uid", "deletionGracePeriodSeconds"] {
+        fill(&mut object["metadata"], field, old["metadata"][field].clone());
+    }
+}
+
+fn is_new_generation(target: &Target<'_>, new: &Value, old: &Value) -> bool {
+    let resource = target.resource;
+    let counts = |name: &str| name != "metadata" && (name != "status" || !resource.served.has_status());
+    let annotated = resource.kind().is("apps", "Deployment")
+        && new["metadata"]["annotations"] != old["metadata"]["annotations"];
+    target.subresource != "status"
+        && (annotated
+            || entries(new)
+                .chain(entries(old))
+                .any(|(name, _)| counts(name) && new.get(name) != old.get(name)))
+}
+
+fn validate(target: &Target<'_>, object: &Value, old: Option<&Value>) -> Result<(), ApiError> {
+    let (resource, kind, mut found) = (target.resource, target.resource.kind(), Findings::default());
+    metadata::check(kind, &object["metadata"], &mut found);
+    if let Some(old) = old {
+        metadata::check_update(&object["metadata"], &old["metadata"], &mut found);
+    }
+    if resource.custom {
+        custom::validate(&resource.schema, object, old, "", &mut found);
+    } else if target.subresource != "status" {
+        validation::check(kind, object, &mut found);
+        old.inspect(|old| immutable::check(kind, object, old, &mut found));
+    }
+    found.into_result(kind, text(&object["metadata"]["name"]))
+}
