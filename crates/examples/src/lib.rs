@@ -1,1 +1,7 @@
-//! Example blocks and operators built on Kelson.
+//! Example blocks and operators built on Kelson. Their logic uses only the public API of `kelson`.
+
+pub mod extension;
+pub mod site;
+mod status;
+
+pub use status::Status;

@@ -7,5 +7,4 @@ mod record;
 mod tests;
 
 pub use config::LeaderElection;
-#[allow(unused_imports)]
 pub(crate) use elector::Elector;

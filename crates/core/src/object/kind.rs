@@ -60,6 +60,16 @@ impl Kind {
     pub fn is(&self, group: &str, name: &str) -> bool {
         self.name() == name && self.group() == group
     }
+
+    /// Whether the API server itself serves the group. Some `k8s.io` groups, such as the Gateway API, are CRDs.
+    pub(crate) fn is_built_in(&self) -> bool {
+        match self.group().strip_suffix(".k8s.io") {
+            Some(group) => {
+                !group.contains('.') || matches!(group, "rbac.authorization" | "flowcontrol.apiserver")
+            }
+            None => !self.group().contains('.'),
+        }
+    }
 }
 
 impl fmt::Display for Kind {

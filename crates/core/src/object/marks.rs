@@ -9,7 +9,7 @@ pub const OWNER_LABEL: &str = "kelson.dev/owner";
 /// Annotation on every managed object: its owner, path and teardown order.
 pub const MARK_ANNOTATION: &str = "kelson.dev/mark";
 
-/// Annotation on an applied object, except a Secret: the digest of its desired form.
+/// Annotation on an applied object: the digest of its desired form, without the values of a Secret.
 pub const DIGEST_ANNOTATION: &str = "kelson.dev/digest";
 
 /// Set this annotation to `"true"` on an owner to stop its passes, teardown included.

@@ -1,10 +1,14 @@
 //! What objects are called and how they are held: kinds, keys, selectors, raw JSON and ownership marks.
 
+pub(crate) mod digest;
 mod identity;
+pub(crate) mod json;
 mod key;
 mod kind;
 mod manifest;
+pub(crate) mod mark;
 pub mod marks;
+pub(crate) mod name;
 mod raw;
 mod scheme;
 mod selector;
@@ -15,4 +19,5 @@ pub use kind::{InvalidKind, Kind, Object};
 pub use manifest::{ManifestError, Manifests};
 pub use raw::{DecodeError, RawObject};
 pub use scheme::{Scheme, Served};
+pub(crate) use selector::is_qualified_name;
 pub use selector::{InvalidSelector, Selector};

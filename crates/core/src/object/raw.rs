@@ -145,7 +145,6 @@ impl RawObject {
     }
 
     /// The `fieldsV1` text of what the Kelson field manager `manager` has applied to the main resource.
-    #[allow(dead_code)]
     pub(crate) fn applied_fields(&self, manager: &str) -> Option<&str> {
         self.0.applied_fields(manager)
     }

@@ -128,7 +128,7 @@ pub trait Listener: Send + Sync {
     /// An object changed. The store already shows the change, or something newer.
     fn changed(&self, change: &Change);
 
-    /// An informer went into or came out of [`WatchState::Failed`].
+    /// An informer went into or came out of [`WatchState::Failed`], or now fails for another reason.
     fn state_changed(&self, status: &WatchStatus);
 }
 

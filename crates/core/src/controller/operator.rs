@@ -1,0 +1,112 @@
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{
+    Controller, LeaderElection,
+    settings::{Blueprint, Reach},
+};
+use crate::{
+    object::{Object, Selector},
+    step::{SetupError, Values},
+};
+
+/// One or more controllers that run in one process, over shared informers.
+///
+/// An adapter runs it: `kelson_kube::run(operator)` in production, and `kelson_fake` in tests. Both also take a
+/// lone [`Controller`].
+#[must_use]
+pub struct Operator {
+    pub(super) controllers: Vec<Blueprint>,
+    pub(super) reach: Reach,
+    pub(super) values: Values,
+    pub(super) election: Option<LeaderElection>,
+    pub(super) events: bool,
+    pub(super) grace: Duration,
+}
+
+impl Operator {
+    /// An operator with no controllers yet.
+    pub fn new() -> Self {
+        let (reach, values, grace) = (Reach::default(), Values::default(), Duration::from_secs(25));
+        Self { controllers: Vec::new(), reach, values, election: None, events: true, grace }
+    }
+
+    /// Adds a controller, and sets its tree up.
+    pub fn controller<P: Object>(mut self, controller: Controller<P>) -> Self {
+        self.controllers.push(controller.set_up());
+        self
+    }
+
+    /// [`Controller::value`], for every controller that has none of this type.
+    pub fn value<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.values.insert(value);
+        self
+    }
+
+    /// [`Controller::concurrency`], for every controller that does not set it.
+    pub fn concurrency(mut self, passes: usize) -> Self {
+        self.reach.concurrency = Some(passes);
+        self
+    }
+
+    /// [`Controller::namespaces`], for every controller that does not set them. None means all.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.reach.add_namespaces(namespaces);
+        self
+    }
+
+    /// [`Controller::selector`], for every controller that does not set one.
+    pub fn selector(mut self, selector: Selector) -> Self {
+        self.reach.selector = Some(selector);
+        self
+    }
+
+    /// Runs passes only while this process holds a Lease. A standby keeps its caches warm.
+    pub fn leader_election(mut self, election: LeaderElection) -> Self {
+        self.election = Some(election);
+        self
+    }
+
+    /// Where the Lease is, if its [`LeaderElection`] does not say. The kube adapter gives its own namespace.
+    pub fn default_lease_namespace(mut self, namespace: &str) -> Self {
+        self.election = self.election.map(|election| election.or_namespace(namespace));
+        self
+    }
+
+    /// Whether events are recorded. By default they are.
+    pub fn events(mut self, record: bool) -> Self {
+        self.events = record;
+        self
+    }
+
+    /// How long running passes get to finish at shutdown. The default is 25 s, inside a Pod's default of 30 s.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// Every fault that would stop it from starting, each with its controller and path. It needs no cluster.
+    pub fn check(&self) -> Result<(), SetupError> {
+        let mut faults = self.reach.faults();
+        faults.extend(self.election.as_ref().and_then(|election| election.validate().err()));
+        faults.extend(self.controllers.is_empty().then(|| "the operator has no controller".into()));
+        let mut names = BTreeSet::new();
+        for Blueprint { settings, .. } in &self.controllers {
+            let twice = (!names.insert(&settings.name)).then(|| "its name is used twice".into());
+            let own = settings.description.faults.iter().cloned().chain(settings.reach.faults()).chain(twice);
+            faults.extend(own.map(|fault| format!("controller {:?}: {fault}", settings.name)));
+        }
+        if faults.is_empty() { Ok(()) } else { Err(SetupError(faults)) }
+    }
+}
+
+impl Default for Operator {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<P: Object> From<Controller<P>> for Operator {
+    fn from(controller: Controller<P>) -> Self {
+        Self::new().controller(controller)
+    }
+}

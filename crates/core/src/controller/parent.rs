@@ -1,0 +1,204 @@
+//! The parent reconciler: what happens around the tree in every pass.
+
+use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube_core::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::{
+    inventory::{Ledger, sweep_strays},
+    object::{Object, RawObject, marks},
+    status::{ConditionRules, ConditionType, Ending, Verdict},
+    step::{Context, Error, Nested, Outcome, Refresh, Result, Setup, Step},
+};
+
+pub(super) const PANICKED: &str = "Panicked";
+pub(super) const TIMED_OUT: &str = "TimedOut";
+const PAUSED: &str = "Paused";
+
+/// A [`Parent`] without its owner type.
+#[async_trait]
+pub(super) trait Reconciler: Send + Sync {
+    fn refresh(&self) -> Refresh;
+
+    async fn reconcile(&self, cx: &Context, owner: &RawObject) -> Result<Outcome>;
+}
+
+type Hook<P> = Box<dyn Fn(&mut P) + Send + Sync>;
+type Observe<P> = Box<dyn Fn(&mut P, i64) + Send + Sync>;
+/// Shows the owner's conditions to a function in the standard form, and stores what it leaves.
+type EditConditions<P> = Box<dyn Fn(&mut P, &mut dyn FnMut(&mut Vec<Condition>)) + Send + Sync>;
+
+pub(super) struct Parent<P> {
+    tree: Nested<P>,
+    conditions: Option<EditConditions<P>>,
+    pub(super) rules: ConditionRules,
+    pub(super) observe: Option<Observe<P>>,
+    pub(super) defaults: Option<Hook<P>>,
+    pub(super) timeout: Duration,
+}
+
+impl<P: Object> Parent<P> {
+    pub(super) fn new(tree: impl Step<P>) -> Self {
+        let (tree, timeout) = (Nested::new(tree), Duration::from_secs(300));
+        Self {
+            tree,
+            conditions: None,
+            rules: ConditionRules::default(),
+            observe: None,
+            defaults: None,
+            timeout,
+        }
+    }
+
+    pub(super) fn store_conditions<C: ConditionType>(
+        &mut self,
+        field: impl Fn(&mut P) -> &mut Vec<C> + Send + Sync + 'static,
+    ) {
+        self.conditions = Some(Box::new(move |owner, edit| {
+            let stored = field(owner);
+            let before: Vec<_> = stored.iter().map(C::to_standard).collect();
+            let mut after = before.clone();
+            edit(&mut after);
+            if after != before {
+                let convert = |new: Condition| match before
+                    .iter()
+                    .zip(&*stored)
+                    .find(|(old, _)| old.type_ == new.type_)
+                {
+                    Some((old, own)) if *old == new => own.clone(),
+                    previous => C::from_standard(new, previous.map(|(_, own)| own)),
+                };
+                *stored = after.into_iter().map(convert).collect();
+            }
+        }));
+    }
+
+    pub(super) fn setup(&mut self, setup: &mut Setup<'_>) {
+        self.tree.setup(setup);
+        self.rules.declared = setup.description.conditions.clone();
+        self.rules.advisory.insert(PAUSED.into());
+    }
+
+    fn edit_conditions(&self, owner: &mut P, mut edit: impl FnMut(&mut Vec<Condition>)) {
+        self.conditions.iter().for_each(|conditions| conditions(owner, &mut edit));
+    }
+
+    /// Runs the tree, then tidies the inventory.
+    async fn work(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
+        Ledger::open(cx);
+        let is_complete = |result: &Result<Outcome>| {
+            result.as_ref().is_ok_and(|outcome| match cx.is_terminating() {
+                true => outcome.is_done(),
+                false => !outcome.is_halted() && !outcome.is_waiting(),
+            })
+        };
+        let guarded = contain(async {
+            let result = self.tree.run(cx, owner).await;
+            if is_complete(&result) { Error::gather([result, sweep_strays(cx).await]) } else { result }
+        });
+        let timed_out =
+            || Error::transient(format!("the pass took more than {:?}", self.timeout)).with_reason(TIMED_OUT);
+        let result =
+            cx.env().ports.runtime.timeout(self.timeout, guarded).await.unwrap_or_else(|| Err(timed_out()));
+        if result.as_ref().is_err_and(Error::is_conflict) {
+            return result;
+        }
+        let closed = Ledger::close(cx, is_complete(&result)).await;
+        Error::gather([result, closed.map(Outcome::from)])
+    }
+
+    async fn write_status(&self, cx: &Context, before: &[u8], owner: &P) -> Result {
+        let after = serde_json::to_vec(owner)?;
+        let is_gone = cx.is_terminating() && cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty);
+        if after == before || is_gone {
+            return Ok(());
+        }
+        let status = |bytes| {
+            serde_json::from_slice::<Value>(bytes).map(|mut owner| json!({"status": owner["status"].take()}))
+        };
+        let subresource = cx.env().owners.has_status().then_some("status");
+        match cx.patch_owner(subresource, &status(before)?, &status(&after)?).await {
+            Ok(written) => written.iter().for_each(|_| cx.event("StatusPatched", "Patched the status")),
+            Err(error) => {
+                return Err(cx.write_failed("StatusFailed", error.context("cannot write the status")));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<P: Object> Reconciler for Parent<P> {
+    fn refresh(&self) -> Refresh {
+        |owner: &mut dyn Any, stored: &ObjectMeta| {
+            owner.downcast_mut::<P>().map(|owner| *owner.meta_mut() = stored.clone()).is_some()
+        }
+    }
+
+    async fn reconcile(&self, cx: &Context, stored: &RawObject) -> Result<Outcome> {
+        // While the garbage collector is orphaning the owner's objects, it is too early to tell which may stay.
+        if cx.is_terminating()
+            && (cx.has_finalizer("orphan") || cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty))
+        {
+            return Ok(Outcome::done());
+        }
+        let mut owner: P = stored.decode().inspect_err(|error| cx.warn("Undecodable", error.to_string()))?;
+        self.defaults.iter().for_each(|defaults| defaults(&mut owner));
+        let (before, mut earlier) = (serde_json::to_vec(&owner)?, Vec::new());
+        self.edit_conditions(&mut owner, |list| {
+            earlier.clone_from(list);
+            list.retain(|condition| {
+                (&*condition.type_, &*condition.reason) != (self.rules.stored(PAUSED), "Annotated")
+            });
+            self.rules.initialise(list, cx.now());
+        });
+
+        let is_paused = cx.is_annotated(marks::PAUSED_ANNOTATION);
+        let result = if is_paused {
+            cx.set_condition(
+                PAUSED,
+                Verdict::yes("Annotated").because(format!("{} is true", marks::PAUSED_ANNOTATION)),
+            );
+            Ok(Outcome::done())
+        } else {
+            self.work(cx, &mut owner).await
+        };
+
+        // Without a status subresource each status write makes a new generation, which would never be caught up with.
+        let generation = stored.generation().filter(|_| cx.env().owners.has_status());
+        if let (Some(observe), Some(generation), true) =
+            (&self.observe, generation, result.is_ok() && !is_paused)
+        {
+            observe(&mut owner, generation);
+        }
+        let reports = std::mem::take(&mut cx.pass.state.lock().reports);
+        self.edit_conditions(&mut owner, |list| {
+            let ending = if is_paused { Ending::Unchanged } else { ending(cx, &result) };
+            self.rules.settle(&earlier, list, &reports, ending, generation, cx.now());
+        });
+        let written = self.write_status(cx, &before, &owner).await;
+        Error::gather([result, written.map(Outcome::from)])
+    }
+}
+
+fn ending(cx: &Context, result: &Result<Outcome>) -> Ending {
+    match result {
+        Err(error) if error.is_conflict() => Ending::Unchanged,
+        Err(error) => Ending::Decided(error.verdict()),
+        Ok(outcome) if cx.is_terminating() => {
+            Ending::Decided(Verdict::no("Terminating").because(outcome.why().unwrap_or_default()))
+        }
+        Ok(outcome) => Ending::Ran(outcome.why().map(String::from)),
+    }
+}
+
+/// Turns a panic into an error. The panic hook has shown its message, which may hold anything, so this does not.
+pub(super) async fn contain(work: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
+    let panicked =
+        |_| Err(Error::transient("the pass panicked: see the operator's log").with_reason(PANICKED));
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)
+}

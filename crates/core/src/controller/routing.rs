@@ -1,0 +1,101 @@
+//! Which owners a change wakes.
+
+use std::sync::{Arc, Weak};
+
+use super::{
+    queue::Priority,
+    watch::{Mapping, Woken},
+    worker::Worker,
+};
+use crate::{
+    inventory::Vanished,
+    object::{
+        Key, RawObject,
+        mark::{Mark, Provenance},
+    },
+    port::{Change, Holder, Listener, WatchStatus},
+    step::{Env, Trigger},
+};
+
+pub(super) struct Router {
+    worker: Weak<Worker>,
+    mappings: Vec<Mapping>,
+}
+
+impl Router {
+    pub(super) fn new(worker: &Arc<Worker>, mappings: Vec<Mapping>) -> Self {
+        Self { worker: Arc::downgrade(worker), mappings }
+    }
+}
+
+impl Listener for Router {
+    fn changed(&self, change: &Change) {
+        // Whoever reads a store waits for its first list, so that list is news to no one.
+        let Some(worker) = self.worker.upgrade().filter(|_| !change.initial) else { return };
+        let Some(object) = change.new.as_ref().or(change.old.as_ref()) else { return };
+        let (env, echo) = (&worker.env, change.echo_of.as_ref());
+        let cause = || Trigger::Object(object.kind().clone(), object.key());
+        let wake = |key: &Key, trigger| {
+            if !echo.is_some_and(|echo| echo.controller() == &*env.name && echo.owner() == Some(key)) {
+                worker.wake(key, trigger, Priority::Fresh);
+            }
+        };
+
+        if worker.owner_watches.contains(&change.watch) {
+            match &change.new {
+                Some(owner) => wake(&owner.key(), Trigger::Owner),
+                None => worker.forget(&env.holder.for_owner(object.key(), object.uid())),
+            }
+        }
+        // Our own write was made for its owner, who needs no waking, so its metadata need not be read.
+        if *change.watch.selector() == env.managed && echo.is_none_or(|echo| echo.controller() != &*env.name)
+        {
+            for owner in change.old.iter().chain(&change.new).filter_map(|object| owner_of(env, object)) {
+                let Some(key) = owner.owner() else { continue };
+                if change.new.is_none() && !object.is_terminating() && worker.is_current(&owner) {
+                    let identity = change.watch.identity().clone();
+                    worker
+                        .suspect(key, Vanished { identity, kind: object.kind().clone(), key: object.key() });
+                }
+                wake(key, cause());
+            }
+        }
+        let trackers = env.tracker.lock().woken_by(change);
+        trackers.iter().filter_map(Holder::owner).for_each(|key| wake(key, cause()));
+
+        let is_standing = || change.watch.selector().is_empty() && env.standing.contains(&change.watch);
+        for mapping in self.mappings.iter().filter(|mapping| mapping.kind == *object.kind() && is_standing())
+        {
+            let keys = match (mapping.owners)(change) {
+                Woken::All => worker.owners(),
+                Woken::These(keys) => keys,
+            };
+            for key in keys {
+                let namespace = key.namespace().or(object.namespace()).filter(|_| env.owners.is_namespaced());
+                wake(&Key::new(namespace, key.name()), cause());
+            }
+        }
+    }
+
+    fn state_changed(&self, status: &WatchStatus) {
+        let Some(worker) = self.worker.upgrade() else { return };
+        let ours = status.holders.iter().filter(|holder| holder.controller() == &*worker.env.name);
+        for key in ours.filter_map(Holder::owner) {
+            worker.wake(key, Trigger::Watch(status.key.kind().clone()), Priority::Fresh);
+        }
+    }
+}
+
+/// The owner that a managed object names, by its mark or else by its controller reference.
+fn owner_of(env: &Env, object: &RawObject) -> Option<Holder> {
+    match Provenance::of(object) {
+        Provenance { mark: Some(mark), .. } if mark.kind == Mark::kind_text(env.owners.kind()) => {
+            Some(env.holder.for_owner(mark.owner(), &mark.uid))
+        }
+        Provenance { controller: Some(reference), .. } if reference.kind == env.owners.kind().name() => {
+            let namespace = object.namespace().filter(|_| env.owners.is_namespaced());
+            Some(env.holder.for_owner(Key::new(namespace, &reference.name), &reference.uid))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,110 @@
+//! An operator's life: start, lead, drain, stop.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::{
+    FutureExt,
+    future::{Either, join, join_all, pending, select, try_join_all},
+};
+
+use super::{Operator, RunError, events, leader::Elector, start::Shared, worker::Worker};
+use crate::{
+    port::{Events, Measure, Ports},
+    step::{Fence, Trigger},
+};
+
+impl Operator {
+    /// Runs on `ports` until `shutdown` completes, then lets running passes finish and releases the Lease.
+    /// Adapters call this.
+    pub async fn run(self, ports: Ports, shutdown: impl Future<Output = ()> + Send) -> Result<(), RunError> {
+        self.check()?;
+        let Self { controllers, reach, values, election, events, grace } = self;
+        let elector =
+            election.map(|election| Arc::new(Elector::new(election.or_namespace("default"), ports.clone())));
+        let recorder = (events && ports.events.is_none()).then(|| Arc::new(events::start(&ports)));
+        let shared = Shared {
+            events: recorder
+                .clone()
+                .map(|recorder| recorder as Arc<dyn Events>)
+                .or(ports.events.clone())
+                .filter(|_| events),
+            fence: elector.clone().map(|elector| Arc::new(move || elector.remaining()) as Fence),
+            ports: ports.clone(),
+            reach,
+            values,
+        };
+        let mut shutdown = pin!(shutdown);
+        let starts: Vec<_> =
+            controllers.into_iter().map(|controller| controller.start(&shared).boxed()).collect();
+        let result = match select(try_join_all(starts), &mut shutdown).await {
+            Either::Left((Ok(workers), _)) => {
+                serve(&workers, elector.as_deref(), &ports, shutdown).await;
+                drain(&workers, elector.as_deref(), &ports, grace).await;
+                Ok(())
+            }
+            Either::Left((Err(error), _)) => Err(error),
+            Either::Right(_) => Ok(()),
+        };
+        let release = async {
+            if let Some(elector) = &elector {
+                elector.release().await
+            }
+        };
+        let flush = async {
+            if let Some(recorder) = &recorder {
+                recorder.flush().await
+            }
+        };
+        // Events are writes too, so they go before the Lease does.
+        flush.await;
+        release.await;
+        ports.cache.shut_down();
+        result
+    }
+}
+
+async fn serve(
+    workers: &[Arc<Worker>],
+    elector: Option<&Elector>,
+    ports: &Ports,
+    shutdown: impl Future<Output = ()>,
+) {
+    workers.iter().for_each(|worker| worker.wake_all(&Trigger::Startup));
+    ports.metrics.observe(Measure::Ready(true));
+    tracing::info!("the caches have synced");
+    let dispatch = || join_all(workers.iter().cloned().map(Worker::dispatch).collect::<Vec<_>>());
+    let lead = async {
+        let Some(elector) = elector else { return dispatch().await };
+        loop {
+            elector.acquire().await;
+            select(pin!(elector.keep()), dispatch()).await;
+            // The fence has stopped their writes. This stops what they do outside the cluster.
+            workers.iter().for_each(|worker| worker.abort());
+        }
+    };
+    let feeds: Vec<_> = workers.iter().map(|worker| worker.feed()).collect();
+    select(pin!(shutdown), pin!(join(lead, join_all(feeds)))).await;
+    ports.metrics.observe(Measure::Ready(false));
+}
+
+/// Gives running passes `grace` to finish, and keeps the Lease meanwhile.
+async fn drain(
+    workers: &[Arc<Worker>],
+    elector: Option<&Elector>,
+    ports: &Ports,
+    grace: std::time::Duration,
+) {
+    let drained = || join_all(workers.iter().map(|worker| worker.drained()).collect::<Vec<_>>());
+    let lost = async {
+        match elector {
+            Some(elector) => elector.keep().await,
+            None => pending().await,
+        }
+    };
+    if ports.runtime.timeout(grace, select(drained(), pin!(lost))).await.is_none() {
+        tracing::warn!("stopping the passes that did not finish within {grace:?}");
+    }
+    workers.iter().for_each(|worker| worker.abort());
+    // A pass that blocks its thread cannot be stopped, and must not hold the shutdown up.
+    ports.runtime.timeout(std::time::Duration::from_secs(1), drained()).await;
+}

@@ -1,0 +1,152 @@
+//! From a controller that is set up to one whose caches have synced.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use async_lock::Semaphore;
+use futures::future::join_all;
+
+use super::{
+    routing::Router,
+    settings::{Blueprint, Reach, Settings},
+    worker::Worker,
+};
+use crate::{
+    object::{Identity, Kind, Selector, marks},
+    port::{ApiError, Events, Holder, Measure, Ports, Reason},
+    step::{Env, Fence, SetupError, Values},
+    watch_set::{WatchKey, WatchSet},
+};
+
+/// Why an operator could not start.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// A tree or a setting is invalid.
+    #[error("the operator is not set up correctly:\n{0}")]
+    Setup(#[from] SetupError),
+    /// A controller cannot watch its owners.
+    #[error("controller {controller:?} cannot watch {kind}: {source}{}", hint(source))]
+    #[non_exhaustive]
+    Owners {
+        /// The controller.
+        controller: String,
+        /// The kind of its owners.
+        kind: Kind,
+        /// What the cluster said.
+        source: ApiError,
+    },
+}
+
+fn hint(error: &ApiError) -> &'static str {
+    if error.reason() == Reason::UnknownKind { " (is its CRD installed?)" } else { "" }
+}
+
+/// The same as `Display`, since this is what `main` prints.
+impl fmt::Debug for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What the controllers of one operator share.
+pub(super) struct Shared {
+    pub(super) ports: Ports,
+    pub(super) events: Option<Arc<dyn Events>>,
+    pub(super) fence: Option<Fence>,
+    pub(super) reach: Reach,
+    pub(super) values: Values,
+}
+
+impl Blueprint {
+    /// Finds the controller's kinds, starts its standing watches, and waits for them.
+    pub(super) async fn start(self, shared: &Shared) -> Result<Arc<Worker>, RunError> {
+        let Settings {
+            name,
+            kind,
+            reach,
+            timing,
+            mut values,
+            former,
+            mappings,
+            streams,
+            indexes,
+            reader,
+            description,
+        } = self.settings;
+        let (ports, reach) = (&shared.ports, reach.or(&shared.reach));
+        let refused = |source| RunError::Owners { controller: name.clone(), kind: kind.clone(), source };
+        let owners = ports.cache.resolve(&Identity::Operator, &kind).await.map_err(refused)?;
+        let concurrency = reach.concurrency.unwrap_or(16);
+        values.inherit(&shared.values);
+        let mut env = Env {
+            name: name.as_str().into(),
+            manager: format!("{}{name}", marks::MANAGER_PREFIX).into(),
+            holder: Holder::new(name.as_str()),
+            ports: ports.clone(),
+            events: shared.events.clone(),
+            fence: shared.fence.clone(),
+            owners,
+            namespaces: reach.namespaces,
+            managed: Selector::default().equals(marks::CONTROLLER_LABEL, &name),
+            standing: WatchSet::new(),
+            description,
+            former,
+            values,
+            workers: Arc::new(Semaphore::new(concurrency)),
+            tracker: Default::default(),
+            memory: Default::default(),
+        };
+        let owner_watches = env.watches_over(&Identity::Operator, &env.owners, None).into_iter();
+        let owner_watches: Vec<_> =
+            owner_watches.map(|key| key.matching(reach.selector.clone().unwrap_or_default())).collect();
+        env.standing =
+            standing_watches(&env).await.into_iter().chain(owner_watches.iter().cloned()).collect();
+        let env = Arc::new(env);
+
+        for (kind, index, indexer) in indexes {
+            ports.cache.index(&kind, &env.index_name(&index), indexer);
+        }
+        let worker = Arc::new(Worker::new(env.clone(), self.reconciler, owner_watches, timing, streams));
+        ports.cache.subscribe(Arc::new(Router::new(&worker, mappings)));
+        ports.cache.hold(&env.holder, "standing", &env.standing);
+        for watch in &worker.owner_watches {
+            owners_synced(ports, watch).await.map_err(refused)?;
+        }
+        // A child's kind that cannot be watched fails only the owners that need it.
+        join_all(env.standing.iter().map(|watch| ports.cache.store(watch))).await;
+        reader.start(&env).await;
+        ports.metrics.observe(Measure::Workers { controller: &name, count: concurrency });
+        Ok(worker)
+    }
+}
+
+async fn standing_watches(env: &Env) -> Vec<WatchKey> {
+    let (mut watches, identity) = (Vec::new(), Identity::Operator);
+    for kind in &env.description.children {
+        if let Ok(served) = env.ports.cache.resolve(&identity, kind).await {
+            watches.extend(env.managed_watches(&identity, &served, None));
+        }
+    }
+    for kind in &env.description.watched {
+        // The informer of a kind that is not served yet waits for it, and ignores a namespace that does not apply.
+        let served = env.ports.cache.resolve(&identity, kind).await;
+        let served = served.unwrap_or_else(|_| crate::object::Served::new(kind.clone(), "", true));
+        watches.extend(env.watches_over(&identity, &served, None));
+    }
+    watches
+}
+
+/// Waits out a slow or busy server, but not a refusal.
+async fn owners_synced(ports: &Ports, watch: &WatchKey) -> Result<(), ApiError> {
+    loop {
+        let Err(error) = ports.cache.store(watch).await else { return Ok(()) };
+        if matches!(
+            error.reason(),
+            Reason::Forbidden | Reason::Unauthorized | Reason::UnknownKind | Reason::BadRequest
+        ) {
+            return Err(error);
+        }
+        tracing::warn!("still waiting to list {watch}: {error}");
+        ports.runtime.sleep(Duration::from_secs(1)).await;
+    }
+}

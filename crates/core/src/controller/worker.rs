@@ -1,0 +1,311 @@
+//! The loop of one controller: it takes owners from the queue, and runs one pass at a time for each.
+
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use async_lock::SemaphoreGuardArc;
+use event_listener::Event;
+use futures::{
+    StreamExt,
+    future::{AbortHandle, Abortable, join, select},
+    stream::{BoxStream, select_all},
+};
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use super::{
+    parent::{PANICKED, Reconciler, TIMED_OUT, contain},
+    queue::{Priority, Queue, backoff},
+    settings::Timing,
+};
+use crate::{
+    inventory::Vanished,
+    object::{Key, RawObject},
+    port::{Holder, Measure, PassResult},
+    step::{Context, Env, Error, Outcome, Pass, Result, Trigger},
+    watch_set::WatchKey,
+};
+
+const MOST_TRIGGERS: usize = 8;
+const MOST_VANISHED: usize = 1024;
+
+pub(super) struct Worker {
+    pub(super) env: Arc<Env>,
+    pub(super) reconciler: Box<dyn Reconciler>,
+    pub(super) owner_watches: Vec<WatchKey>,
+    timing: Timing,
+    streams: Mutex<Vec<BoxStream<'static, Key>>>,
+    state: Mutex<State>,
+    /// The queue has changed, or a pass has ended.
+    stirred: Event,
+    passes: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    queue: Queue<Key>,
+    pending: BTreeMap<Key, Pending>,
+    failures: BTreeMap<Key, u32>,
+    running: BTreeMap<Key, AbortHandle>,
+}
+
+/// What has happened to an owner since its last pass began.
+#[derive(Default)]
+struct Pending {
+    triggers: Vec<Trigger>,
+    vanished: Vec<Vanished>,
+}
+
+impl Worker {
+    pub(super) fn new(
+        env: Arc<Env>,
+        reconciler: Box<dyn Reconciler>,
+        owner_watches: Vec<WatchKey>,
+        timing: Timing,
+        streams: Vec<BoxStream<'static, Key>>,
+    ) -> Self {
+        let (streams, state, passes) = (Mutex::new(streams), Mutex::default(), AtomicU64::new(0));
+        Self { env, reconciler, owner_watches, timing, streams, state, stirred: Event::new(), passes }
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.env.ports.runtime.elapsed()
+    }
+
+    fn observe(&self, measure: Measure<'_>) {
+        self.env.ports.metrics.observe(measure);
+    }
+
+    /// The owner, from the cache. It fails while the watch of the owners does.
+    pub(super) fn owner(&self, key: &Key) -> Result<Option<RawObject>> {
+        let covers =
+            |watch: &&WatchKey| watch.namespace().is_none_or(|namespace| key.namespace() == Some(namespace));
+        let Some(watch) = self.owner_watches.iter().find(covers) else { return Ok(None) };
+        Ok(self.env.ports.cache.try_store(watch).transpose()?.and_then(|store| store.get(key)))
+    }
+
+    pub(super) fn owners(&self) -> Vec<Key> {
+        let stores =
+            self.owner_watches.iter().filter_map(|watch| self.env.ports.cache.try_store(watch)?.ok());
+        stores.flat_map(|store| store.list(None)).map(|owner| owner.key()).collect()
+    }
+
+    /// Whether the owner that `holder` stands for still exists, as far as is known.
+    pub(super) fn is_current(&self, holder: &Holder) -> bool {
+        let exists = |key| {
+            self.owner(key).map_or(true, |owner| owner.is_some_and(|owner| Some(owner.uid()) == holder.uid()))
+        };
+        holder.owner().is_some_and(exists)
+    }
+
+    pub(super) fn wake(&self, key: &Key, trigger: Trigger, priority: Priority) {
+        let (now, controller, mut state) = (self.elapsed(), &*self.env.name, self.state.lock());
+        let triggers = &mut state.pending.entry(key.clone()).or_default().triggers;
+        if triggers.len() < MOST_TRIGGERS && !triggers.contains(&trigger) {
+            triggers.reserve_exact(1);
+            triggers.push(trigger);
+        }
+        if state.queue.add(key.clone(), priority, now) {
+            self.observe(Measure::Queued { controller });
+            self.observe(Measure::QueueDepth { controller, depth: state.queue.depth() });
+            drop(state);
+            self.stirred.notify(usize::MAX);
+        }
+    }
+
+    pub(super) fn wake_all(&self, trigger: &Trigger) {
+        self.owners().iter().for_each(|key| self.wake(key, trigger.clone(), Priority::Backlog));
+    }
+
+    pub(super) fn suspect(&self, key: &Key, object: Vanished) {
+        let mut state = self.state.lock();
+        let vanished = &mut state.pending.entry(key.clone()).or_default().vanished;
+        if vanished.len() < MOST_VANISHED && !vanished.contains(&object) {
+            vanished.push(object);
+        }
+    }
+
+    /// Lets go of an owner that has gone.
+    pub(super) fn forget(&self, holder: &Holder) {
+        self.env.free(holder);
+        if let Some(key) = holder.owner().filter(|key| matches!(self.owner(key), Ok(None))) {
+            let mut state = self.state.lock();
+            state.queue.forget(key);
+            state.failures.remove(key);
+        }
+    }
+
+    /// Feeds the queue from the resync timer and the operator's own streams, on a standby too. It never ends.
+    pub(super) async fn feed(&self) {
+        let streams = select_all(std::mem::take(&mut *self.streams.lock()));
+        let external =
+            streams.for_each(|key| async move { self.wake(&key, Trigger::External, Priority::Fresh) });
+        let resync = async {
+            loop {
+                self.env.ports.runtime.sleep(self.env.ports.runtime.jitter(self.timing.resync)).await;
+                self.wake_all(&Trigger::Resync);
+            }
+        };
+        join(external, resync).await;
+    }
+
+    /// Starts passes until it is dropped.
+    pub(super) async fn dispatch(self: Arc<Self>) {
+        loop {
+            self.something_due().await;
+            // Taken only now, since a pass that comes back from a wait may need the last one.
+            let permit = self.env.workers.acquire_arc().await;
+            let (now, mut state) = (self.elapsed(), self.state.lock());
+            let Some((key, waited)) = state.queue.pop(now) else { continue };
+            self.observe(Measure::QueueDepth { controller: &self.env.name, depth: state.queue.depth() });
+            let (pending, (abort, registration)) = (state.pending.remove(&key), AbortHandle::new_pair());
+            state.running.insert(key.clone(), abort);
+            drop(state);
+
+            let worker = self.clone();
+            self.env.ports.runtime.spawn(Box::pin(async move {
+                let (id, controller) = (worker.passes.fetch_add(1, Ordering::Relaxed) + 1, &*worker.env.name);
+                worker.observe(Measure::PassStarted { controller, id, waited });
+                let result =
+                    Abortable::new(worker.pass(id, &key, pending.unwrap_or_default(), permit), registration)
+                        .await;
+                let result = worker
+                    .finish(&key, result.unwrap_or_else(|_| Err(Error::conflict("the pass was stopped"))));
+                worker.observe(Measure::PassFinished {
+                    controller,
+                    id,
+                    result,
+                    took: worker.elapsed().saturating_sub(now),
+                });
+            }));
+        }
+    }
+
+    async fn something_due(&self) {
+        loop {
+            let stirred = self.stirred.listen();
+            let (depth, next) = {
+                let state = self.state.lock();
+                (state.queue.depth(), state.queue.next_due())
+            };
+            match next.map(|due| due.saturating_sub(self.elapsed())) {
+                _ if depth > 0 => return,
+                Some(Duration::ZERO) => return,
+                Some(delay) => _ = select(pin!(stirred), self.env.ports.runtime.sleep(delay)).await,
+                None => stirred.await,
+            }
+        }
+    }
+
+    async fn pass(
+        &self,
+        id: u64,
+        key: &Key,
+        Pending { mut triggers, vanished }: Pending,
+        permit: SemaphoreGuardArc,
+    ) -> Result<Outcome> {
+        let Some(owner) = self.owner(key)? else { return Ok(Outcome::done()) };
+        if triggers.is_empty() {
+            triggers.push(Trigger::Requeue);
+        }
+        let span = tracing::info_span!("pass", controller = &*self.env.name, id, owner = %key, trigger = %triggers[0]);
+        let pass = Pass::new(&self.env, owner.metadata()?, triggers, self.reconciler.refresh());
+        pass.state.lock().worker = Some(permit);
+        let cx = Context::root(pass);
+        let _freed = FreeIfGone(self, &cx.pass.holder);
+        let work = async {
+            for (index, object) in vanished.iter().enumerate() {
+                let keep_the_rest =
+                    |_: &Error| vanished[index..].iter().for_each(|rest| self.suspect(key, rest.clone()));
+                object.settle(&cx).await.inspect_err(keep_the_rest)?;
+            }
+            self.reconciler.reconcile(&cx, &owner).await
+        };
+        let result = contain(work).instrument(span.clone()).await;
+        match &result {
+            Err(error) if error.is_conflict() => {
+                tracing::debug!(parent: &span, "repeating after a conflict: {error}")
+            }
+            Err(error) => tracing::warn!(parent: &span, reason = error.reason(), "{error}"),
+            Ok(_) => {}
+        }
+        result
+    }
+
+    /// Schedules the owner's next pass.
+    fn finish(&self, key: &Key, result: Result<Outcome>) -> PassResult {
+        let (now, runtime, mut state) = (self.elapsed(), &self.env.ports.runtime, self.state.lock());
+        let failures = state.failures.remove(key).unwrap_or(0).saturating_add(1);
+        let (delay, priority) = match &result {
+            Ok(outcome) => (outcome.delay(), Priority::Fresh),
+            Err(error) if error.is_terminal() => (error.retry_limit(), Priority::Backlog),
+            Err(error) => {
+                state.failures.insert(key.clone(), failures);
+                let delay =
+                    runtime.jitter(backoff(self.timing.first_backoff, self.timing.longest_backoff, failures));
+                (
+                    Some(delay.min(error.retry_limit().unwrap_or(delay))),
+                    if failures == 1 { Priority::Fresh } else { Priority::Backlog },
+                )
+            }
+        };
+        // A step that asked for a pass at once must not make a failure after it spin.
+        let floor = if result.is_err() { self.timing.first_backoff / 2 } else { Duration::ZERO };
+        state.running.remove(key);
+        state.queue.done(key, now);
+        if let Some(delay) = delay {
+            state.queue.add_at(key.clone(), now.saturating_add(delay.max(floor)), priority);
+            self.observe(Measure::Retried { controller: &self.env.name });
+        }
+        drop(state);
+        self.stirred.notify(usize::MAX);
+        classify(&result)
+    }
+
+    /// Waits until no pass is running.
+    pub(super) async fn drained(&self) {
+        loop {
+            let stirred = self.stirred.listen();
+            if self.state.lock().running.is_empty() {
+                return;
+            }
+            stirred.await;
+        }
+    }
+
+    /// Stops every running pass at its next await. Its owner stays queued.
+    pub(super) fn abort(&self) {
+        self.state.lock().running.values().for_each(AbortHandle::abort);
+    }
+}
+
+/// A pass may take watches after its owner's deletion has freed them, and may be stopped at any point.
+struct FreeIfGone<'a>(&'a Worker, &'a Holder);
+
+impl Drop for FreeIfGone<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_current(self.1) {
+            self.0.env.free(self.1);
+        }
+    }
+}
+
+fn classify(result: &Result<Outcome>) -> PassResult {
+    match result.as_ref().map(Outcome::delay) {
+        Ok(None) => PassResult::Success,
+        Ok(Some(Duration::ZERO)) => PassResult::Requeue,
+        Ok(Some(_)) => PassResult::RequeueAfter,
+        Err(error) if error.is_conflict() => PassResult::Requeue,
+        Err(error) if error.is_terminal() => PassResult::TerminalError,
+        Err(error) if error.reason() == PANICKED => PassResult::Panic,
+        Err(error) if error.reason() == TIMED_OUT => PassResult::Timeout,
+        Err(_) => PassResult::Error,
+    }
+}

@@ -1,0 +1,105 @@
+//! Who holds a name that we want, and whether we may take the object over.
+
+use std::sync::Arc;
+
+use super::{Keeper, Slot, keeper::Owned, name_clash};
+use crate::{
+    manage::Subject,
+    object::{
+        RawObject,
+        mark::{Mark, Provenance, is_under},
+    },
+    port::Query,
+    step::{Error, Result},
+};
+
+pub(super) enum Holder {
+    Nobody,
+    Ours(Arc<Owned>),
+    Stranger,
+}
+
+impl Keeper<'_> {
+    /// Asks the server. `mark` is the one that the object would get.
+    pub(super) async fn holder(&self, subject: &Subject<'_>, slot: &Slot<'_>, mark: &Mark) -> Result<Holder> {
+        let Some(object) = self.cx.read_live(subject.identity, subject.served, subject.key).await? else {
+            return Ok(Holder::Nobody);
+        };
+        let (env, mut provenance) = (self.cx.env(), Provenance::of(&object));
+        if !provenance.belongs_to(&mark.controller, &mark.uid)
+            && !self.may_adopt(subject, &object, &provenance, mark)
+        {
+            return Ok(Holder::Stranger);
+        }
+        if let Some(old) = &mut provenance.mark
+            && let path = env.former.current_path(&old.path)
+            && path != slot.path
+        {
+            let in_use = match self.scope_of(&path) {
+                Some(_) => (slot.is_in_use)(&path),
+                None => env.description.scopes.iter().any(|scope| is_under(&path, scope)),
+            };
+            if in_use && old.uid == mark.uid && !object.is_terminating() {
+                return Err(name_clash(slot.kind, subject.key, &path, slot.path));
+            }
+            // It moves to this path by its name, and brings no default name of its own.
+            (old.path, old.born) = (slot.path.into(), None);
+        }
+        Ok(Holder::Ours(Arc::new(Owned { object, provenance, path: slot.path.into() })))
+    }
+
+    /// An object to adopt in place of one with a generated name, which no conflict would reveal.
+    pub(super) async fn adopt_any(&self, subject: &Subject<'_>, mark: &Mark) -> Result<Option<Arc<Owned>>> {
+        let Some(accepts) = &subject.options.adopt else { return Ok(None) };
+        let query = Query::new(subject.served).within(subject.key.namespace());
+        Ok(self.cx.list_live(subject.identity, &query).await?.into_iter().find_map(|object| {
+            let provenance = Provenance::of(&object);
+            let inherited = provenance.mark.is_none() && provenance.belongs_to(&mark.controller, &mark.uid);
+            let wanted =
+                (inherited && accepts(&object)) || self.may_adopt(subject, &object, &provenance, mark);
+            wanted.then(|| Arc::new(Owned { object, provenance, path: mark.path.clone() }))
+        }))
+    }
+
+    fn may_adopt(
+        &self,
+        subject: &Subject<'_>,
+        object: &RawObject,
+        provenance: &Provenance,
+        mark: &Mark,
+    ) -> bool {
+        let accepted = || subject.options.adopt.as_ref().is_some_and(|accepts| accepts(object));
+        provenance.controller.is_none()
+            && !object.is_terminating()
+            && match &provenance.mark {
+                Some(old) if old.retain => {
+                    old.same_owner_name(mark) && self.cx.env().former.current_path(&old.path) == mark.path
+                }
+                Some(old) => {
+                    old.uid != mark.uid
+                        && (provenance.is_orphaned() || old.same_owner_name(mark))
+                        && accepted()
+                }
+                None => accepted(),
+            }
+    }
+
+    /// The error for a name that a stranger holds. The owner is woken when that object changes or goes.
+    pub(super) async fn wait_for_stranger(&self, subject: &Subject<'_>) -> Error {
+        let error = match self.cx.track_alone(subject.identity, subject.served.kind(), subject.key).await {
+            Ok(Some(_)) => {
+                Error::terminal(format!("{subject} already exists, and does not belong to this owner"))
+            }
+            Ok(None) => return Error::conflict(format!("{subject} has just gone")),
+            Err(error) => return error,
+        };
+        self.cx.write_failed("CreateFailed", error.with_reason("AlreadyExists"))
+    }
+}
+
+impl Owned {
+    /// The path that its default name and selector come from.
+    pub(super) fn born(&self) -> Option<&str> {
+        self.provenance.mark.as_ref().map(|mark| mark.born.as_deref().unwrap_or(&mark.path))
+    }
+}

@@ -1,0 +1,316 @@
+//! Keeping the one object at a path: finding it, naming it, recording it and writing it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{Keeper, adopt::Holder, keeper::Owned};
+use crate::{
+    manage::{Converged, Desired, Options, Subject, stamp},
+    object::{Key, Kind, RawObject, Served, mark::Mark, marks, name},
+    port::Delete,
+    status::Readiness,
+    step::{Account, Action, Error, Outcome, Result, View},
+};
+
+/// Whether an object gets an owner reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ownership {
+    /// It does, and an illegal one is refused.
+    Required,
+    /// It does where that is legal.
+    WhereLegal,
+    /// It does not.
+    None,
+    /// It does not, and teardown releases it instead of deleting it.
+    Retained,
+}
+
+/// The place of one object in the tree.
+pub(crate) struct Slot<'a> {
+    pub(crate) kind: &'a Kind,
+    pub(crate) path: &'a str,
+    pub(crate) order: u32,
+    pub(crate) ownership: Ownership,
+    pub(crate) options: &'a Options,
+    /// Whether another path of the step's own scopes may still want its object.
+    pub(crate) is_in_use: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// What became of a slot.
+pub(crate) enum Kept {
+    /// The object has its desired form.
+    Stored(RawObject),
+    /// None is wanted.
+    Absent,
+    /// Nothing was written, for this reason. The outcome says when to try again, if no watch will.
+    Held { live: Option<RawObject>, why: String, outcome: Outcome },
+}
+
+impl Kept {
+    pub(crate) fn object(&self) -> Option<&RawObject> {
+        match self {
+            Self::Stored(object) => Some(object),
+            Self::Absent => None,
+            Self::Held { live, .. } => live.as_ref(),
+        }
+    }
+
+    /// Its readiness, naming the object. `rule` judges one that has its desired form.
+    pub(crate) fn readiness(&self, rule: impl FnOnce(&RawObject) -> Result<Readiness>) -> Result<Readiness> {
+        Ok(match self {
+            Self::Stored(object) => rule(object)?.about(object),
+            Self::Absent => Readiness::Ready,
+            Self::Held { why, .. } => Readiness::waiting(why),
+        })
+    }
+
+    fn held(live: Option<&RawObject>, why: String) -> Self {
+        Self::Held { live: live.cloned(), why, outcome: Outcome::done() }
+    }
+}
+
+/// The path that wants each object name in this pass, by cluster, group and kind.
+#[derive(Default)]
+struct Claims(BTreeMap<(Option<Account>, String, Key), String>);
+
+/// Enough for a rename, a stranger or two under a generated name, and a recreation.
+const MOST_ROUNDS: u32 = 8;
+
+impl Keeper<'_> {
+    /// Makes the object at `slot` match what `render` returns. `render` is given a view that shows the live
+    /// object, and the path that its default name comes from; it runs again whenever another object turns out
+    /// to be the live one.
+    pub(crate) async fn keep<F, Fut>(&self, slot: &Slot<'_>, render: F) -> Result<Kept>
+    where
+        F: Fn(Arc<View>, String) -> Fut + Sync,
+        Fut: Future<Output = Result<Desired<Value>>> + Send,
+    {
+        let cx = self.cx;
+        let known = self.find(slot.kind, slot.path, false).await;
+        // With no such kind there is no such object, and none may be wanted.
+        let mut known = if super::keeper::is_unknown_kind(&known) { Vec::new() } else { known? };
+        let (mut live, mut attempt, mut gone) = (known.first().cloned(), 0, None);
+        for _ in 0..MOST_ROUNDS {
+            let born = live.as_deref().and_then(Owned::born).unwrap_or(slot.path).to_owned();
+            let view = cx.showing(live.iter().map(|live| (String::new(), live.object.clone())).collect());
+            let mut desired = match render(view.clone(), born.clone()).await? {
+                Desired::Object(desired) => desired,
+                Desired::Absent => return Ok(Kept::Absent),
+                Desired::Hold(why) => return self.hold(slot, &known, why).await,
+            };
+            let identity = cx.identity().await?;
+            let served = cx.served(&identity, slot.kind).await?;
+            let prefix = desired["metadata"]["generateName"]
+                .as_str()
+                .filter(|_| desired["metadata"]["name"].is_null());
+            let (key, generated) =
+                (self.name(slot, &served, &desired, &born, &known, attempt)?, prefix.is_some());
+
+            let entry = self.entry(slot.path, Some(slot.kind), key.namespace());
+            let reference = self.reference(slot, &key)?;
+            self.claim(slot, &key)?;
+            if self.recorded {
+                let beside = self.place(&entry).await?.objects.get(slot.path).cloned().unwrap_or_default();
+                known.extend(beside.into_iter().filter(|owned| Some(owned.object.key()) != gone));
+            }
+            let holder = known.iter().find(|owned| owned.object.key() == key).cloned();
+            if holder.as_ref().is_some_and(|holder| {
+                live.as_ref().is_none_or(|live| live.object.uid() != holder.object.uid())
+            }) {
+                live = holder;
+                continue;
+            }
+            self.record(&[entry]).await?;
+
+            let mark = self.mark(slot, &key, born, reference.is_some());
+            stamp(&mut desired, &served, &key, &mark, reference);
+            let subject = Subject {
+                cx,
+                identity: &identity,
+                served: &served,
+                key: &key,
+                path: slot.path,
+                options: slot.options,
+            };
+            let next = match holder {
+                Some(holder) => {
+                    self.refresh(&subject, &desired, &holder, &mark, view.0.live_was_seen()).await?
+                }
+                None => self.make(&subject, slot, &desired, &mark, generated).await?,
+            };
+            match next {
+                Round::Done(kept) => {
+                    self.state.lock().kept.extend(kept.object().map(|object| object.uid().to_owned()));
+                    return Ok(kept);
+                }
+                Round::Found(found) => known.insert(0, live.insert(found).clone()),
+                Round::Gone => {
+                    known.retain(|owned| owned.object.key() != key);
+                    gone = Some(key);
+                }
+                Round::NameTaken => attempt += 1,
+            }
+        }
+        Err(Error::transient(format!("the name of this {} does not settle", slot.kind.name())))
+    }
+
+    async fn hold(&self, slot: &Slot<'_>, known: &[Arc<Owned>], why: String) -> Result<Kept> {
+        self.state.lock().kept.extend(known.iter().map(|owned| owned.object.uid().to_owned()));
+        let entries =
+            known.iter().map(|owned| self.entry(slot.path, Some(slot.kind), owned.object.namespace()));
+        self.record(&entries.collect::<Vec<_>>()).await?;
+        Ok(Kept::held(known.first().map(|owned| &owned.object), why))
+    }
+
+    async fn make(
+        &self,
+        subject: &Subject<'_>,
+        slot: &Slot<'_>,
+        desired: &Value,
+        mark: &Mark,
+        generated: bool,
+    ) -> Result<Round> {
+        if generated && let Some(found) = self.adopt_any(subject, mark).await? {
+            return Ok(Round::Found(found));
+        }
+        if let Some(created) = subject.create(desired).await? {
+            return Ok(Round::Done(Kept::Stored(created)));
+        }
+        // The cache sees only what has our label, so the server has to say who holds the name.
+        match self.holder(subject, slot, mark).await? {
+            Holder::Nobody => Ok(Round::Gone),
+            Holder::Ours(found) => Ok(Round::Found(found)),
+            Holder::Stranger if generated => Ok(Round::NameTaken),
+            Holder::Stranger => Err(self.wait_for_stranger(subject).await),
+        }
+    }
+
+    async fn refresh(
+        &self,
+        subject: &Subject<'_>,
+        desired: &Value,
+        live: &Owned,
+        mark: &Mark,
+        locked: bool,
+    ) -> Result<Round> {
+        let Owned { object, provenance, .. } = live;
+        let waiting = || Round::Done(Kept::held(Some(object), format!("{object} is being deleted")));
+        if object.is_terminating() {
+            return Ok(waiting());
+        }
+        // What made it ours to take must still hold when we take it.
+        let locked = locked || provenance.mark.as_ref().is_none_or(|old| old.uid != mark.uid);
+        let error = match subject.update(desired, object, provenance.digest.as_deref(), locked).await? {
+            Converged::Stored(stored) => return Ok(Round::Done(Kept::Stored(stored))),
+            Converged::Throttled(why, pause) => {
+                return Ok(Round::Done(Kept::Held {
+                    live: Some(object.clone()),
+                    why,
+                    outcome: Outcome::requeue_after(pause),
+                }));
+            }
+            Converged::Immutable(error) => error,
+        };
+        let Some(propagation) = subject.options.recreate.filter(|_| !mark.retain) else {
+            return Err(self.cx.write_failed("UpdateFailed", error));
+        };
+        self.state.lock().kept.insert(object.uid().into());
+        let gone = subject.delete(Delete::new(propagation).if_uid(object.uid())).await?;
+        if self.cx.is_planning() {
+            let why = Action::Unknown("it is made anew once the old one is gone".into());
+            self.cx.plan(subject.path, Some((object.kind(), subject.key)), why);
+            return Ok(waiting());
+        }
+        Ok(if gone { Round::Gone } else { waiting() })
+    }
+
+    fn name(
+        &self,
+        slot: &Slot<'_>,
+        served: &Served,
+        desired: &Value,
+        born: &str,
+        known: &[Arc<Owned>],
+        attempt: u32,
+    ) -> Result<Key> {
+        let text = |field: &str| desired["metadata"][field].as_str().filter(|text| !text.is_empty());
+        let locate = |name: &str| self.cx.locate(served, &Key::new(text("namespace"), name));
+        match (text("name"), text("generateName")) {
+            (Some(name), _) => locate(name),
+            (None, Some(prefix)) => {
+                let fresh =
+                    locate(&name::generated_name(slot.kind, prefix, self.cx.uid(), slot.path, attempt))?;
+                let existing = known
+                    .iter()
+                    .map(|owned| &owned.object)
+                    .find(|object| object.namespace() == fresh.namespace());
+                Ok(existing.map_or(fresh, RawObject::key))
+            }
+            (None, None) => locate(&name::default_name(slot.kind, self.cx.key().name(), born)),
+        }
+    }
+
+    fn claim(&self, slot: &Slot<'_>, key: &Key) -> Result {
+        let cluster = Some(self.cx.account().clone()).filter(|account| !account.is_local());
+        let name = (cluster, Mark::kind_text(slot.kind), key.clone());
+        self.cx.in_pass(|claims: &mut Claims| {
+            match claims.0.entry(name).or_insert_with(|| slot.path.into()) {
+                first if first == slot.path => Ok(()),
+                first => Err(name_clash(slot.kind, key, first, slot.path)),
+            }
+        })
+    }
+
+    fn reference(&self, slot: &Slot<'_>, key: &Key) -> Result<Option<Value>> {
+        let (cx, owner) = (self.cx, self.cx.key());
+        let is_legal =
+            cx.account().is_local() && owner.namespace().is_none_or(|_| key.namespace() == owner.namespace());
+        if slot.ownership == Ownership::Required && !is_legal {
+            let why = "it is in another namespace, scope or cluster. Call `unowned` on the step to inventory it instead";
+            let message = format!("{} {key} cannot refer to its owner {owner}: {why}", slot.kind.name());
+            return Err(Error::terminal(message).with_reason("IllegalOwnerReference"));
+        }
+        let wanted = matches!(slot.ownership, Ownership::Required | Ownership::WhereLegal);
+        Ok((wanted && is_legal && !cx.is_annotated(marks::ORPHAN_ANNOTATION)).then(|| {
+            json!({
+                "apiVersion": cx.owner_kind().api_version(), "kind": cx.owner_kind().name(),
+                "name": owner.name(), "uid": cx.uid(), "controller": true,
+                // Blocking needs a right on the owner that another account has no reason to hold.
+                "blockOwnerDeletion": cx.account().is_operator(),
+            })
+        }))
+    }
+
+    fn mark(&self, slot: &Slot<'_>, key: &Key, born: String, referenced: bool) -> Mark {
+        let (cx, owner) = (self.cx, self.cx.key());
+        Mark {
+            controller: cx.env().name.to_string(),
+            kind: Mark::kind_text(cx.owner_kind()),
+            namespace: owner.namespace().map(String::from),
+            name: owner.name().into(),
+            uid: cx.uid().into(),
+            path: slot.path.into(),
+            born: Some(born).filter(|born| born != slot.path),
+            order: slot.order,
+            referenced,
+            retain: slot.ownership == Ownership::Retained,
+            seal: Mark::seal_for(slot.kind, key.namespace(), key.name()),
+        }
+    }
+}
+
+/// How one round of [`Keeper::keep`] ended.
+enum Round {
+    Done(Kept),
+    /// The object exists after all, and is ours to keep.
+    Found(Arc<Owned>),
+    /// The object that held the name is gone.
+    Gone,
+    /// A stranger holds the generated name.
+    NameTaken,
+}
+
+pub(crate) fn name_clash(kind: &Kind, key: &Key, first: &str, second: &str) -> Error {
+    Error::terminal(format!("{first} and {second} both want {} {key}", kind.name())).with_reason("NameClash")
+}

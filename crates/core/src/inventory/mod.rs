@@ -1,0 +1,20 @@
+//! Recording, keeping, pruning and tearing down what an owner made.
+
+mod adopt;
+mod keep;
+mod keeper;
+mod ledger;
+mod remove;
+mod set;
+mod strays;
+mod survey;
+mod sweep;
+mod vanished;
+
+pub(crate) use keep::{Kept, Ownership, Slot, name_clash};
+pub(crate) use keeper::{Keeper, concurrently};
+pub(crate) use ledger::Ledger;
+pub(crate) use set::Members;
+pub(crate) use strays::sweep_strays;
+pub(crate) use sweep::CleanUp;
+pub(crate) use vanished::Vanished;

@@ -1,0 +1,80 @@
+//! Deleting or releasing one object.
+
+use serde_json::{Value, json};
+
+use super::{
+    Keeper,
+    keeper::{Owned, Place},
+};
+use crate::{
+    manage::{Options, Subject},
+    object::{mark::Mark, marks},
+    port::{Delete, Operation, Patch, Propagation, Reason},
+    step::{Outcome, Result},
+};
+
+impl Owned {
+    /// Whether it outlives its place in the tree.
+    pub(super) fn is_spared(&self) -> bool {
+        self.provenance.is_orphaned() || self.provenance.mark.as_ref().is_some_and(|mark| mark.retain)
+    }
+
+    pub(super) fn order(&self) -> u32 {
+        self.provenance.mark.as_ref().map_or(0, |mark| mark.order)
+    }
+
+    pub(super) fn lingers(&self) -> Outcome {
+        Outcome::wait(format!("{} is being deleted", self.object))
+    }
+}
+
+impl Keeper<'_> {
+    /// Waits until the object is gone, or is no longer the owner's.
+    pub(super) async fn remove(&self, place: &Place, owned: &Owned, release: bool) -> Result<Outcome> {
+        let (object, key, options) = (&owned.object, owned.object.key(), Options::default());
+        let subject = Subject {
+            cx: self.cx,
+            identity: &place.identity,
+            served: &place.served,
+            key: &key,
+            path: &owned.path,
+            options: &options,
+        };
+        let gone = if release {
+            self.release(&subject, owned).await.map(|()| true)
+        } else if object.is_terminating() {
+            Ok(false)
+        } else {
+            let delete = Delete::new(Propagation::Background).if_uid(object.uid());
+            // Someone may have just taken the reference away, to keep the object.
+            let referenced = owned.provenance.controller.is_some();
+            subject
+                .delete(if referenced { delete.if_version(object.resource_version()) } else { delete })
+                .await
+        };
+        match gone {
+            Ok(gone) => Ok(if gone { Outcome::done() } else { owned.lingers() }),
+            Err(error) => self.abandon(&object.to_string(), error).await.map(Outcome::from),
+        }
+    }
+
+    /// Takes our marks off. A retained object keeps enough of them for its owner's successor to adopt it.
+    async fn release(&self, subject: &Subject<'_>, Owned { object, provenance, .. }: &Owned) -> Result {
+        let retained = provenance.mark.clone().filter(|mark| mark.retain);
+        let mark = retained.map(|mark| Mark { uid: String::new(), ..mark }.to_json());
+        let mut references = object.metadata()?.owner_references.unwrap_or_default();
+        references.retain(|reference| reference.uid != self.cx.uid());
+        let patch = json!({"metadata": {
+            "resourceVersion": object.resource_version(),
+            "labels": {marks::CONTROLLER_LABEL: Value::Null, marks::OWNER_LABEL: Value::Null},
+            "annotations": {marks::MARK_ANNOTATION: mark, marks::DIGEST_ANNOTATION: Value::Null},
+            "ownerReferences": Some(references).filter(|references| !references.is_empty()),
+        }});
+        match subject.write(Operation::Patch(Patch::Merge(patch))).await {
+            Ok(_) => self.cx.event("Released", format!("Released {subject}")),
+            Err(error) if error.reason() == Reason::NotFound => {}
+            Err(error) => return Err(subject.failed("ReleaseFailed", "release", error.into())),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! A watch under our label cannot tell a deleted object from one that lost the label.
+
+use serde_json::json;
+
+use crate::{
+    object::{Identity, Key, Kind, mark::Provenance, marks},
+    port::{Operation, Patch, Reason, Request},
+    step::{Context, Result},
+};
+
+/// A managed object that left the cache without our deleting it.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Vanished {
+    pub(crate) identity: Identity,
+    pub(crate) kind: Kind,
+    pub(crate) key: Key,
+}
+
+impl Vanished {
+    /// Asks the server, and puts the label back if the object is still there and still ours.
+    pub(crate) async fn settle(&self, cx: &Context) -> Result {
+        match self.relabel(cx).await {
+            // Whatever step wants the object will meet the same refusal, and report it.
+            Err(error)
+                if matches!(
+                    error.api_reason(),
+                    Some(Reason::UnknownKind | Reason::Forbidden | Reason::Unauthorized | Reason::NotFound)
+                ) =>
+            {
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn relabel(&self, cx: &Context) -> Result {
+        let env = cx.env();
+        let served = env.ports.cache.resolve(&self.identity, &self.kind).await?;
+        let Some(object) = cx.read_live(&self.identity, &served, &self.key).await? else { return Ok(()) };
+        if env.managed.matches(&object.labels()) || !Provenance::of(&object).belongs_to(&env.name, cx.uid()) {
+            return Ok(());
+        }
+        let labels = json!({marks::CONTROLLER_LABEL: &*env.name, marks::OWNER_LABEL: cx.uid()});
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "labels": labels}});
+        cx.send(&self.identity, Request::new(&served, &self.key, Operation::Patch(Patch::Merge(patch))), "")
+            .await?;
+        Ok(())
+    }
+}

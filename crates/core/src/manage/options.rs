@@ -1,0 +1,135 @@
+//! How one object is written: the hooks of a child or node, with their types erased.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::to_json;
+use crate::{
+    object::{Object, RawObject},
+    port::Propagation,
+    step::{Error, Result, Setup},
+};
+
+type Combine = Arc<dyn Fn(&RawObject, &Value) -> Result<Value> + Send + Sync>;
+type Test = Arc<dyn Fn(&RawObject) -> bool + Send + Sync>;
+type Equal = Arc<dyn Fn(&Value, &Value) -> Result<bool> + Send + Sync>;
+type Show = Arc<dyn Fn(&Value) -> Result<String> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// Gives the merge patch that takes the live object to its merged form. With none, objects are applied.
+    pub(super) merge: Option<Combine>,
+    pub(super) equal: Option<Equal>,
+    /// Gives the desired object, adjusted to the live one.
+    pub(super) harmonize: Option<Combine>,
+    pub(super) sanitize: Option<Show>,
+    pub(crate) recreate: Option<Propagation>,
+    pub(crate) adopt: Option<Test>,
+}
+
+fn typed<T: Object>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(|_| Error::terminal(format!("the object is no longer a {}", T::kind(&()))))
+}
+
+impl Options {
+    pub(crate) fn set_merge<T: Object>(&mut self, merge: impl Fn(&mut T, &T) + Send + Sync + 'static) {
+        self.merge = Some(Arc::new(move |live, desired| {
+            // Only the user's changes are taken from `T`, so fields that it does not know survive.
+            let mut copy: T = live.decode()?;
+            let before = to_json(&copy)?;
+            merge(&mut copy, &typed(desired)?);
+            Ok(crate::object::json::merge_diff(&before, &to_json(&copy)?)
+                .unwrap_or_else(|| serde_json::json!({})))
+        }));
+    }
+
+    pub(crate) fn set_equal<T: Object>(&mut self, equal: impl Fn(&T, &T) -> bool + Send + Sync + 'static) {
+        self.equal = Some(Arc::new(move |live, merged| Ok(equal(&typed(live)?, &typed(merged)?))));
+    }
+
+    pub(crate) fn set_harmonize<T: Object>(
+        &mut self,
+        harmonize: impl Fn(&T, &mut T) + Send + Sync + 'static,
+    ) {
+        self.harmonize = Some(Arc::new(move |live, desired| {
+            let mut desired = typed(desired)?;
+            harmonize(&live.decode()?, &mut desired);
+            to_json(&desired)
+        }));
+    }
+
+    pub(crate) fn set_sanitize<T: Object>(&mut self, sanitize: impl Fn(&mut T) + Send + Sync + 'static) {
+        self.sanitize = Some(Arc::new(move |desired| {
+            let mut desired = typed(desired)?;
+            sanitize(&mut desired);
+            Ok(to_json(&desired)?.to_string())
+        }));
+    }
+
+    pub(crate) fn set_adopt<T: Object>(&mut self, adopt: impl Fn(&T) -> bool + Send + Sync + 'static) {
+        self.adopt = Some(Arc::new(move |object| object.decode().is_ok_and(|object| adopt(&object))));
+    }
+
+    /// Checks the options, and asks for the rights to manage `kind`, served as `plural`.
+    pub(crate) fn describe(&self, setup: &mut Setup<'_>, kind: &crate::object::Kind, plural: &str) {
+        setup.note(kind);
+        *setup.description.managers.entry(Some(kind.clone())).or_default() += 1;
+        setup.needs_resource(kind.group(), plural, &["get", "list", "watch", "create", "patch", "delete"]);
+        if self.merge.is_some() {
+            setup.needs_resource(kind.group(), plural, &["update"]);
+        } else if self.equal.is_some() {
+            setup.fail("`equal` has no effect without `merge`");
+        }
+    }
+}
+
+/// The builder methods that children, child sets and block nodes share. The type needs `fn options(&mut self,
+/// change: impl FnOnce(&mut Options))`.
+macro_rules! option_methods {
+    ($T:ident) => {
+        /// Writes by merging instead of by server-side apply. `merge` copies what it wants from the desired
+        /// object (second) onto a copy of the live one (first); if that differs, it is sent as an update.
+        ///
+        /// What the server or a webhook then changes is remembered for an hour, so it causes no loop. After a
+        /// restart it may cause one more write.
+        pub fn merge(mut self, merge: impl Fn(&mut $T, &$T) + Send + Sync + 'static) -> Self {
+            self.options(|options| options.set_merge(merge));
+            self
+        }
+
+        /// With [`merge`](Self::merge): says whether the live and the merged object are the same.
+        pub fn equal(mut self, equal: impl Fn(&$T, &$T) -> bool + Send + Sync + 'static) -> Self {
+            self.options(|options| options.set_equal(equal));
+            self
+        }
+
+        /// Adjusts the desired object (second) to the live one (first) before a write: to keep an immutable
+        /// field as it is, say.
+        pub fn harmonize(mut self, harmonize: impl Fn(&$T, &mut $T) + Send + Sync + 'static) -> Self {
+            self.options(|options| options.set_harmonize(harmonize));
+            self
+        }
+
+        /// Removes what must not be logged from a copy of the object, which each write logs at debug level. A
+        /// Secret is never logged.
+        pub fn sanitize(mut self, sanitize: impl Fn(&mut $T) + Send + Sync + 'static) -> Self {
+            self.options(|options| options.set_sanitize(sanitize));
+            self
+        }
+
+        /// Takes over an existing object that holds the name, if `adopt` accepts it and it has no other controller.
+        pub fn adopt(mut self, adopt: impl Fn(&$T) -> bool + Send + Sync + 'static) -> Self {
+            self.options(|options| options.set_adopt(adopt));
+            self
+        }
+
+        /// Deletes the object and makes it anew when the server refuses a change only because a field is immutable.
+        /// A retained object is never recreated.
+        pub fn recreate(mut self, propagation: $crate::port::Propagation) -> Self {
+            self.options(|options| options.recreate = Some(propagation));
+            self
+        }
+    };
+}
+pub(crate) use option_methods;

@@ -1,0 +1,204 @@
+//! Whether our field manager still owns every field that we want.
+//!
+//! Comparing values cannot tell whether an object has drifted, since servers default and normalise them. But
+//! whoever changes or removes one of our fields takes it out of our `managedFields` entry.
+
+use std::cell::LazyCell;
+
+use serde_json::{Map, Value};
+
+use crate::object::json;
+
+/// The `fieldsV1` keys that lead to the first field of `desired` that we have lost; `None` if we own them all.
+///
+/// `live` is decoded only for what ownership cannot show. `schemaless` says that the kind may have free-form maps.
+pub(super) fn first_lost(
+    desired: &Value,
+    fields: &Value,
+    schemaless: bool,
+    live: impl FnOnce() -> Value,
+) -> Option<Vec<String>> {
+    let live = LazyCell::new(live);
+    let walk = Walk { live: &|| &*live, schemaless };
+    let mut lost = walk.value(desired, fields, &At::Root).err()?;
+    lost.reverse();
+    Some(lost)
+}
+
+/// The way from the root to the current value, from which its live counterpart is found when needed.
+enum At<'a> {
+    Root,
+    Field(&'a At<'a>, &'a str),
+    Item(&'a At<'a>, &'a Map<String, Value>),
+}
+
+/// On failure, the keys from the lost field back to the root.
+type Checked = Result<(), Vec<String>>;
+
+struct Walk<'a> {
+    live: &'a dyn Fn() -> &'a Value,
+    schemaless: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn live(&self, at: &At) -> &'a Value {
+        match at {
+            At::Root => (self.live)(),
+            At::Field(parent, name) => &self.live(parent)[name],
+            At::Item(parent, key) => {
+                items(self.live(parent)).find(|item| has_key(item, key)).unwrap_or(&Value::Null)
+            }
+        }
+    }
+
+    fn value(&self, desired: &Value, fields: &Value, at: &At) -> Checked {
+        let Some(fields) = fields.as_object().filter(|fields| !fields.is_empty()) else {
+            // We own it whole. A free-form map looks the same once others have taken all of its entries.
+            let hollow = self.schemaless && desired.is_object() && !json::contains(self.live(at), desired);
+            return if hollow { Err(Vec::new()) } else { Ok(()) };
+        };
+        match desired {
+            Value::Object(map) => self.map(map, fields, at),
+            Value::Array(list) => self.list(list, fields, at),
+            _ => Ok(()),
+        }
+    }
+
+    fn map(&self, desired: &Map<String, Value>, fields: &Map<String, Value>, at: &At) -> Checked {
+        let mut key = String::new();
+        for (name, value) in desired.iter().filter(|(name, _)| !is_unowned(at, name)) {
+            key.clear();
+            key.extend(["f:", name]);
+            let here = At::Field(at, name);
+            let checked = match fields.get(&key) {
+                Some(owned) => self.value(value, owned, &here),
+                None if self.needs_no_owner(value, &here) => Ok(()),
+                None => Err(Vec::new()),
+            };
+            checked.map_err(|lost| and(lost, &key))?;
+        }
+        Ok(())
+    }
+
+    /// Nulls and empty collections may never appear in `fieldsV1`.
+    fn needs_no_owner(&self, desired: &Value, at: &At) -> bool {
+        match desired {
+            Value::Null => true,
+            Value::Array(list) => list.is_empty() && items(self.live(at)).next().is_none(),
+            Value::Object(map) if map.is_empty() => self.live(at).is_object(),
+            Value::Object(map) => {
+                map.iter().all(|(name, value)| self.needs_no_owner(value, &At::Field(at, name)))
+            }
+            _ => false,
+        }
+    }
+
+    fn list(&self, desired: &[Value], fields: &Map<String, Value>, at: &At) -> Checked {
+        let members = |prefix: &'static str| {
+            fields.iter().filter_map(move |(text, owned)| {
+                Some((text, serde_json::from_str::<Value>(text.strip_prefix(prefix)?).ok()?, owned))
+            })
+        };
+        let (keyed, values): (Vec<_>, Vec<_>) = (members("k:").collect(), members("v:").collect());
+        let mut keys = Vec::new();
+        for item in desired.iter().filter(|item| !values.iter().any(|(_, value, _)| value == *item)) {
+            let candidates =
+                keyed.iter().filter_map(|(text, key, owned)| Some((text, key.as_object()?, owned)));
+            // The server defaults the parts of a key that the item leaves out, such as a port's protocol.
+            let fitting =
+                candidates.filter(|(_, key, _)| key.iter().all(|(f, v)| item[f] == *v || item[f].is_null()));
+            let claimed_exactly =
+                |key: &Map<_, _>| !has_key(item, key) && desired.iter().any(|other| has_key(other, key));
+            let (text, key, owned) =
+                fitting.min_by_key(|(_, key, _)| claimed_exactly(key)).ok_or_else(Vec::new)?;
+            self.value(item, owned, &At::Item(at, key)).map_err(|lost| and(lost, text))?;
+            keys.push(key);
+        }
+        // Ownership does not show order, which matters for env values and init containers.
+        let positions = || keys.iter().map(|key| items(self.live(at)).position(|item| has_key(item, key)));
+        if keys.len() < 2 || positions().flatten().is_sorted() { Ok(()) } else { Err(Vec::new()) }
+    }
+}
+
+/// The fields that identify an object have no manager.
+fn is_unowned(at: &At, name: &str) -> bool {
+    match at {
+        At::Root => matches!(name, "apiVersion" | "kind"),
+        At::Field(At::Root, "metadata") => matches!(name, "name" | "namespace"),
+        _ => false,
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
+    key.iter().all(|(field, value)| item[field] == *value)
+}
+
+fn and(mut lost: Vec<String>, key: &str) -> Vec<String> {
+    lost.push(key.into());
+    lost
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn lost(desired: Value, fields: Value, live: Value) -> Option<String> {
+        first_lost(&desired, &fields, true, || live).map(|keys| keys.join(" "))
+    }
+
+    #[test]
+    fn owned_fields_are_clean_without_decoding_the_live_object() {
+        let desired = json!({"kind": "K", "metadata": {"name": "n"}, "a": null, "cpu": "1000m", "ports": [{"port": 80}]});
+        let fields = json!({"f:cpu": {}, "f:metadata": {"f:labels": {}}, "f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}}}});
+        assert_eq!(first_lost(&desired, &fields, false, || panic!("decoded")), None);
+    }
+
+    #[test]
+    fn a_field_that_someone_took_is_named() {
+        let desired = json!({"containers": [{"name": "web", "image": "a"}]});
+        let fields = json!({"f:containers": {r#"k:{"name":"web"}"#: {".": {}, "f:name": {}}}});
+        assert_eq!(lost(desired, fields, json!({})).unwrap(), r#"f:containers k:{"name":"web"} f:image"#);
+    }
+
+    #[test]
+    fn a_reordered_list_is_drift_and_a_foreign_item_is_not() {
+        let check = |live: &[&str]| {
+            let env = |names: &[&str]| json!({"env": Vec::from_iter(names.iter().map(|name| json!({"name": name})))});
+            let fields =
+                json!({"f:env": {r#"k:{"name":"A"}"#: {"f:name": {}}, r#"k:{"name":"B"}"#: {"f:name": {}}}});
+            lost(env(&["B", "A"]), fields, env(live))
+        };
+        assert_eq!(check(&["B", "X", "A"]), None);
+        assert_eq!(check(&["A", "B"]).unwrap(), "f:env");
+    }
+
+    #[test]
+    fn an_empty_list_is_clean_until_someone_fills_it() {
+        let check = |live| lost(json!({"a": 1, "args": []}), json!({"f:a": {}}), live);
+        assert_eq!(check(json!({})), None);
+        assert_eq!(check(json!({"args": ["x"]})).unwrap(), "f:args");
+    }
+
+    #[test]
+    fn a_free_form_map_that_lost_its_only_entry_is_drift() {
+        let check = |live| lost(json!({"values": {"a": 1}}), json!({"f:values": {}}), live);
+        assert_eq!(check(json!({"values": {"a": 1}})), None);
+        assert_eq!(check(json!({"values": {"a": 2}})).unwrap(), "f:values");
+    }
+
+    #[test]
+    fn ports_that_differ_only_in_a_defaulted_protocol_are_told_apart() {
+        let desired = json!({"ports": [{"port": 53, "protocol": "SCTP"}, {"port": 53, "name": "tcp"}]});
+        let fields = json!({"f:ports": {
+            r#"k:{"port":53,"protocol":"SCTP"}"#: {"f:port": {}, "f:protocol": {}},
+            r#"k:{"port":53,"protocol":"TCP"}"#: {"f:port": {}, "f:name": {}}}});
+        let live = json!({"ports": [{"port": 53, "protocol": "SCTP"}, {"port": 53, "protocol": "TCP"}]});
+        assert_eq!(lost(desired, fields, live), None);
+    }
+}

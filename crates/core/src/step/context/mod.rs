@@ -1,0 +1,13 @@
+//! The [`Context`]. Each file adds the methods of one concern.
+
+mod frame;
+mod identity;
+mod owner;
+mod read;
+mod send;
+mod state;
+mod watch;
+mod write;
+
+pub use frame::Context;
+pub use read::Lookup;

@@ -1,0 +1,161 @@
+//! Patches of the owner itself, always under an optimistic lock and as the operator.
+
+use std::{any::Any, collections::BTreeMap, sync::Arc};
+
+use kube_core::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::{
+    object::{Identity, RawObject, json::merge_diff},
+    port::{Operation, Patch, Reason, Request},
+    step::{Action, Error, FieldChange, Result},
+};
+
+impl Context {
+    /// The owner's metadata as it is stored, with this pass's patches, also inside a `cast`.
+    pub fn metadata(&self) -> Arc<ObjectMeta> {
+        self.pass.state.lock().metadata.clone()
+    }
+
+    /// Whether the owner has this finalizer.
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.metadata().finalizers.iter().flatten().any(|held| held == name)
+    }
+
+    pub(crate) fn is_annotated(&self, name: &str) -> bool {
+        self.metadata()
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(name))
+            .is_some_and(|value| value == "true")
+    }
+
+    /// Puts a finalizer on the owner, unless it has it or is being deleted.
+    ///
+    /// Like the other patches of the owner, it sends nothing if nothing changes, fails with a conflict if the
+    /// owner has changed since it was read, and gives the working copy the new version.
+    pub async fn add_finalizer<P: Any + Send>(&self, owner: &mut P, name: &str) -> Result {
+        self.edit(owner, |metadata| Self::insert_finalizer(metadata, name)).await
+    }
+
+    /// Takes a finalizer off the owner.
+    pub async fn remove_finalizer<P: Any + Send>(&self, owner: &mut P, name: &str) -> Result {
+        self.edit(owner, |metadata| metadata.finalizers.get_or_insert_default().retain(|held| held != name))
+            .await
+    }
+
+    /// Sets one of the owner's labels, or removes it.
+    pub async fn set_label<P: Any + Send>(&self, owner: &mut P, key: &str, value: Option<&str>) -> Result {
+        self.edit(owner, |metadata| Self::set_entry(&mut metadata.labels, key, value)).await
+    }
+
+    /// Sets one of the owner's annotations, or removes it.
+    pub async fn set_annotation<P: Any + Send>(
+        &self,
+        owner: &mut P,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result {
+        self.edit(owner, |metadata| Self::set_entry(&mut metadata.annotations, key, value)).await
+    }
+
+    pub(crate) fn insert_finalizer(metadata: &mut ObjectMeta, name: &str) {
+        let finalizers = metadata.finalizers.get_or_insert_default();
+        if metadata.deletion_timestamp.is_none() && !finalizers.iter().any(|held| held == name) {
+            finalizers.push(name.into());
+        }
+    }
+
+    pub(crate) fn set_entry(map: &mut Option<BTreeMap<String, String>>, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => map.get_or_insert_default().insert(key.into(), value.into()),
+            None => map.get_or_insert_default().remove(key),
+        };
+    }
+
+    async fn edit<P: Any + Send>(
+        &self,
+        owner: &mut P,
+        change: impl FnOnce(&mut ObjectMeta) + Send,
+    ) -> Result {
+        self.patch_metadata(change).await?;
+        self.refresh(owner);
+        Ok(())
+    }
+
+    /// Gives the working copy the result of the patches so far. A duck type is left alone.
+    pub(crate) fn refresh<P: Any>(&self, owner: &mut P) {
+        let mut state = self.pass.state.lock();
+        state.patched = state.patched && !(self.pass.refresh)(owner, &state.metadata);
+    }
+
+    /// Stores what `change` does to the owner's finalizers, labels and annotations.
+    pub(crate) async fn patch_metadata(&self, change: impl FnOnce(&mut ObjectMeta) + Send) -> Result {
+        let _turn = self.pass.patching.lock().await;
+        let before = self.metadata();
+        let mut after = (*before).clone();
+        change(&mut after);
+        if editable(&before) == editable(&after) {
+            return Ok(());
+        }
+        let json = |metadata| {
+            let (finalizers, labels, annotations) = editable(metadata);
+            json!({"metadata": {"finalizers": finalizers, "labels": labels, "annotations": annotations}})
+        };
+        let patched = self.patch_owner(None, &json(&before), &json(&after)).await;
+        let reply = patched
+            .map_err(|error| self.write_failed("PatchFailed", error.context("cannot patch the owner")))?;
+        if editable(&before).0 != editable(&after).0 {
+            self.event(
+                "FinalizersPatched",
+                format!("Finalizers are now [{}]", editable(&after).0.join(", ")),
+            );
+        }
+        let mut state = self.pass.state.lock();
+        state.patched = true;
+        // The reply to the removal of a last finalizer is the object as it was before.
+        after.resource_version =
+            reply.map(|reply| reply.resource_version().into()).or(after.resource_version);
+        state.metadata = Arc::new(after);
+        Ok(())
+    }
+
+    /// Sends the difference between two forms of a part of the owner. A plan only notes it.
+    pub(crate) async fn patch_owner(
+        &self,
+        subresource: Option<&str>,
+        before: &Value,
+        after: &Value,
+    ) -> Result<Option<RawObject>> {
+        let (served, metadata) = (&self.env().owners, self.metadata());
+        let Some(mut patch) = merge_diff(before, after) else { return Ok(None) };
+        if self.is_planning() {
+            self.plan(
+                "",
+                Some((served.kind(), self.key())),
+                Action::Change(FieldChange::between(served.kind(), before, after)),
+            );
+            return Ok(None);
+        }
+        patch["metadata"]["resourceVersion"] = json!(metadata.resource_version);
+        let mut request = Request::new(served, self.key(), Operation::Patch(Patch::Merge(patch)));
+        request.subresource = subresource.map(Into::into);
+        self.send(&Identity::Operator, request, "").await.map_err(|error| match error.reason() {
+            Reason::NotFound => Error::conflict("the owner is gone"),
+            _ => error.into(),
+        })
+    }
+}
+
+type Entries = BTreeMap<String, String>;
+
+fn editable(metadata: &ObjectMeta) -> (&[String], &Entries, &Entries) {
+    static NONE: Entries = Entries::new();
+    let ObjectMeta { finalizers, labels, annotations, .. } = metadata;
+    (
+        finalizers.as_deref().unwrap_or_default(),
+        labels.as_ref().unwrap_or(&NONE),
+        annotations.as_ref().unwrap_or(&NONE),
+    )
+}

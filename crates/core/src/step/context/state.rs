@@ -1,0 +1,125 @@
+//! The request, the stash, conditions, events and memory.
+
+use std::{any::type_name, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::Context;
+use crate::{
+    object::{Key, Kind},
+    port::{Event, Severity},
+    status::Verdict,
+    step::{Error, Result, Trigger},
+};
+
+impl Context {
+    /// The owner's namespace and name.
+    pub fn key(&self) -> &Key {
+        &self.pass.key
+    }
+
+    /// The owner's kind, also inside a `cast`.
+    pub fn owner_kind(&self) -> &Kind {
+        self.env().owners.kind()
+    }
+
+    pub(crate) fn uid(&self) -> &str {
+        self.pass.holder.uid().unwrap_or_default()
+    }
+
+    /// Why this pass runs: the first few causes since the pass before.
+    pub fn triggers(&self) -> &[Trigger] {
+        &self.pass.triggers
+    }
+
+    /// The time at which the pass began. It does not move during the pass.
+    pub fn now(&self) -> Timestamp {
+        self.pass.now
+    }
+
+    /// `length` random letters and digits, fit for a password. On the fake cluster they come from its seed.
+    pub fn random_text(&self, length: usize) -> String {
+        let mut text = String::with_capacity(length);
+        while text.len() < length {
+            let mut bytes = [0; 128];
+            self.env().ports.runtime.random(&mut bytes);
+            // Dropping the bytes that are no letter or digit keeps the rest uniform.
+            let usable = bytes.iter().map(|byte| byte & 0x7f).filter(u8::is_ascii_alphanumeric);
+            text.extend(usable.map(char::from).take(length - text.len()));
+        }
+        text
+    }
+
+    /// Leaves a value for later steps of this pass. There is one slot for each type.
+    pub fn stash<T: Send + Sync + 'static>(&self, value: T) {
+        self.pass.state.lock().stash.insert(value);
+    }
+
+    /// The value of this type that an earlier step of this pass left.
+    pub fn stashed<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.pass.state.lock().stash.share()
+    }
+
+    /// The value of this type that the operator supplied with [`Controller::value`](crate::Controller::value).
+    pub fn value<T: 'static>(&self) -> Result<&T> {
+        self.env().values.get().ok_or_else(|| {
+            Error::terminal(format!(
+                "the operator has no value of type {}: see Controller::value",
+                type_name::<T>()
+            ))
+        })
+    }
+
+    /// Sets one of the owner's conditions, from a [`Verdict`] or a [`Readiness`](crate::Readiness).
+    ///
+    /// It counts towards `Ready`, which Kelson alone sets.
+    pub fn set_condition(&self, name: &str, verdict: impl Into<Verdict>) {
+        self.pass.state.lock().reports.insert(name.into(), Some(verdict.into()));
+    }
+
+    /// Removes one of the owner's conditions.
+    pub fn remove_condition(&self, name: &str) {
+        self.pass.state.lock().reports.insert(name.into(), None);
+    }
+
+    /// Records a Normal event on the owner. It is sent later, and may be dropped.
+    pub fn event(&self, reason: &str, message: impl Into<String>) {
+        self.record(Severity::Normal, reason, message.into());
+    }
+
+    /// Records a Warning event on the owner.
+    pub fn warn(&self, reason: &str, message: impl Into<String>) {
+        self.record(Severity::Warning, reason, message.into());
+    }
+
+    fn record(&self, severity: Severity, reason: &str, message: String) {
+        tracing::debug!(reason, "{message}");
+        let Some(events) = &self.env().events else { return };
+        let (controller, kind, key) =
+            (self.env().name.clone(), self.owner_kind().clone(), self.key().clone());
+        events.record(Event {
+            controller,
+            kind,
+            key,
+            uid: self.uid().into(),
+            severity,
+            reason: reason.into(),
+            message,
+        });
+    }
+
+    /// Acts on the pass's one `T`.
+    pub(crate) fn in_pass<T: Default + Send + 'static, R>(&self, act: impl FnOnce(&mut T) -> R) -> R {
+        self.pass.slots.lock().with(act)
+    }
+
+    /// Acts on the owner's one `T`, which lasts until the owner goes or the process ends.
+    pub(crate) fn remember<T: Default + Send + 'static, R>(&self, act: impl FnOnce(&mut T) -> R) -> R {
+        self.env().memory.lock().entry(self.pass.holder.clone()).or_default().with(act)
+    }
+
+    /// As [`remember`](Self::remember), but only if there is a `T` already.
+    pub(crate) fn recall<T: 'static, R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        self.env().memory.lock().get_mut(&self.pass.holder)?.get().and_then(act)
+    }
+}

@@ -1,0 +1,114 @@
+//! The owner's dynamic cache: which watches and tracks each step holds.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::Context;
+use crate::{
+    object::{Identity, Key, Kind, Selector, Served},
+    port::{Measure, Reason, Store, WatchState, WatchStatus},
+    step::{Error, Outcome, Result, tracker::Target},
+    watch_set::WatchKey,
+};
+
+impl Context {
+    /// Makes the kinds and namespaces of `objects` this step's watch set, and wakes the owner when one of them
+    /// changes.
+    ///
+    /// The set is diffed against that of the step's last call: new kinds start informers, gone ones are let go,
+    /// and kept ones are untouched. Other steps' sets are not affected. If a kind cannot be watched, the rest
+    /// hold, the error says why, and the owner is woken when it recovers.
+    pub async fn watch(&self, objects: impl IntoIterator<Item = (Kind, Key)> + Send) -> Result {
+        let objects: Vec<_> = objects.into_iter().collect();
+        let cx = self.enter(&self.frame.path, &format!("{}#watch", self.frame.slot).into());
+        let identity = cx.identity().await?;
+        let reads = objects.iter().map(|(kind, key)| cx.fetch(&identity, kind, key.clone(), true));
+        let results = join_all(reads).await;
+        cx.renew();
+        Error::gather(results.into_iter().map(|result| result.map(|_| Outcome::done()))).map(drop)
+    }
+
+    /// Lets go of every watch and track of this owner, as its deletion does. Steps take theirs again when they
+    /// next run.
+    pub fn free_watches(&self) {
+        self.env().ports.cache.free(&self.pass.holder);
+        self.env().tracker.lock().free(&self.pass.holder);
+        *self.frame.used.lock() = Default::default();
+    }
+
+    /// The watches that this owner holds, and the state of each. Those of its controller are not among them.
+    pub fn watches(&self) -> Vec<(WatchKey, WatchState)> {
+        self.env().ports.cache.held(&self.pass.holder, None)
+    }
+
+    /// Every informer of the process: what it watches, for whom, and in what state.
+    pub fn all_watches(&self) -> Vec<WatchStatus> {
+        self.env().ports.cache.watches()
+    }
+
+    /// Ends the step's watches and tracks, except those that it asked for in this run.
+    pub(crate) fn renew(&self) {
+        let used = self.frame.used.lock();
+        self.env().ports.cache.hold(&self.pass.holder, &self.frame.slot, &used.watches);
+        self.env().tracker.lock().retain(&self.pass.holder, &self.frame.slot, &used.tracks);
+    }
+
+    /// Takes back that the step asked for `key` in this run.
+    pub(crate) fn let_go(&self, key: &WatchKey) {
+        self.frame.used.lock().watches.remove(key);
+    }
+
+    /// The store of `key`, which the step now holds.
+    pub(crate) async fn store(&self, key: &WatchKey) -> Result<Arc<dyn Store>> {
+        let cache = &self.env().ports.cache;
+        // An owner holds a standing watch itself only while it is not serving, to be woken when it recovers.
+        if self.env().standing.contains(key)
+            && let Some(Ok(store)) = cache.try_store(key)
+        {
+            return Ok(store);
+        }
+        if self.frame.used.lock().watches.insert(key.clone()) {
+            cache.add(&self.pass.holder, &self.frame.slot, key);
+        }
+        let store = match cache.try_store(key) {
+            Some(store) => store,
+            None => self.pass.parked(cache.store(key)).await,
+        };
+        store.map_err(|error| Error::from(error).context(format_args!("cannot watch {}", key.kind())))
+    }
+
+    /// How `kind` is served. If it is not, the owner is woken when it comes to be.
+    pub(crate) async fn served(&self, identity: &Identity, kind: &Kind) -> Result<Served> {
+        let cache = &self.env().ports.cache;
+        let missing = match cache.resolve(identity, kind).await {
+            Err(error) if error.reason() == Reason::UnknownKind => error,
+            resolved => return Ok(resolved?),
+        };
+        // One failing informer polls for all the owners that wait, and its label keeps it empty once it works.
+        let everywhere = *identity == Identity::Operator && self.env().namespaces.is_empty();
+        let probe = WatchKey::new(identity.clone(), kind.clone())
+            .within(self.key().namespace().filter(|_| !everywhere))
+            .matching(self.env().managed.clone());
+        if self.store(&probe).await.is_err() {
+            return Err(missing.into());
+        }
+        self.let_go(&probe);
+        Ok(cache.resolve(identity, kind).await?)
+    }
+
+    /// Call it before the read, so that no change can slip between the two.
+    pub(super) fn track(&self, target: Target, selector: &Selector) {
+        let env = self.env();
+        env.ports.metrics.observe(Measure::Tracked {
+            controller: &env.name,
+            owner: self.key(),
+            kind: &target.kind,
+            namespace: target.namespace.as_deref(),
+            name: target.name.as_deref(),
+            selector,
+        });
+        env.tracker.lock().add(&self.pass.holder, &self.frame.slot, &target, selector);
+        self.frame.used.lock().tracks.insert((target, selector.clone()));
+    }
+}

@@ -1,0 +1,116 @@
+//! What all the passes of one controller share.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use async_lock::Semaphore;
+use parking_lot::Mutex;
+
+use super::{Description, Error, Result, Values, slots::Slots, tracker::Tracker};
+use crate::{
+    object::{Identity, RawObject, Selector, Served, mark},
+    port::{Events, Holder, Ports, Store},
+    watch_set::{WatchKey, WatchSet},
+};
+
+/// For how much longer this process may write. `None` when it does not lead.
+pub(crate) type Fence = Arc<dyn Fn() -> Option<Duration> + Send + Sync>;
+
+/// What an earlier version of the operator left in clusters under other names.
+#[derive(Default)]
+pub(crate) struct Former {
+    pub(crate) managers: Vec<String>,
+    pub(crate) finalizers: Vec<String>,
+    /// Pairs of the old path and the new.
+    pub(crate) paths: Vec<(String, String)>,
+}
+
+impl Former {
+    /// Where a stored path is in today's tree.
+    pub(crate) fn current_path(&self, stored: &str) -> String {
+        match self
+            .paths
+            .iter()
+            .filter(|(old, _)| mark::is_under(stored, old))
+            .max_by_key(|(old, _)| old.len())
+        {
+            Some((old, new)) => format!("{new}{}", &stored[old.len()..]),
+            None => stored.into(),
+        }
+    }
+}
+
+pub(crate) struct Env {
+    pub(crate) name: Arc<str>,
+    pub(crate) manager: Arc<str>,
+    pub(crate) holder: Holder,
+    pub(crate) ports: Ports,
+    pub(crate) events: Option<Arc<dyn Events>>,
+    pub(crate) fence: Option<Fence>,
+    pub(crate) owners: Served,
+    /// The namespaces that the controller is restricted to; empty for all.
+    pub(crate) namespaces: Vec<String>,
+    /// Selects the objects that this controller manages.
+    pub(crate) managed: Selector,
+    /// The watches that the controller holds itself, so that no owner has to.
+    pub(crate) standing: WatchSet,
+    pub(crate) description: Description,
+    pub(crate) former: Former,
+    pub(crate) values: Values,
+    pub(crate) workers: Arc<Semaphore>,
+    pub(crate) tracker: Mutex<Tracker>,
+    /// Only owners that needed to remember something are in here.
+    pub(crate) memory: Mutex<HashMap<Holder, Slots>>,
+}
+
+impl Env {
+    /// The watches that cover `served` in one namespace, or in all that the controller may see.
+    pub(crate) fn watches_over(
+        &self,
+        identity: &Identity,
+        served: &Served,
+        namespace: Option<&str>,
+    ) -> Vec<WatchKey> {
+        let whole = WatchKey::new(identity.clone(), served.kind().clone());
+        if !served.is_namespaced() || self.standing.contains(&whole) {
+            return vec![whole];
+        }
+        match namespace {
+            None if *identity == Identity::Operator && !self.namespaces.is_empty() => {
+                self.namespaces.iter().map(|namespace| whole.clone().within(Some(namespace))).collect()
+            }
+            _ => vec![whole.within(namespace)],
+        }
+    }
+
+    /// As [`watches_over`](Self::watches_over), for managed objects. The label keeps those few, so an
+    /// unrestricted operator needs only one watch for a kind.
+    pub(crate) fn managed_watches(
+        &self,
+        identity: &Identity,
+        served: &Served,
+        namespace: Option<&str>,
+    ) -> Vec<WatchKey> {
+        let everywhere = *identity == Identity::Operator && self.namespaces.is_empty();
+        let watches = self.watches_over(identity, served, namespace.filter(|_| !everywhere));
+        watches.into_iter().map(|watch| watch.matching(self.managed.clone())).collect()
+    }
+
+    /// The name under which the cache knows one of the user's indexes.
+    pub(crate) fn index_name(&self, name: &str) -> String {
+        format!("{}/{name}", self.name)
+    }
+
+    pub(crate) fn indexed(&self, store: &dyn Store, index: &str, value: &str) -> Result<Vec<RawObject>> {
+        let found = store.indexed(&self.index_name(index), value);
+        found.ok_or_else(|| {
+            Error::terminal(format!("this kind has no index {index:?}: see Controller::index"))
+        })
+    }
+
+    /// Lets go of everything that is held for an owner.
+    pub(crate) fn free(&self, owner: &Holder) {
+        self.ports.cache.free(owner);
+        self.tracker.lock().free(owner);
+        self.memory.lock().remove(owner);
+    }
+}

@@ -1,0 +1,111 @@
+//! What all the steps of one pass share.
+
+use std::{any::Any, fmt, sync::Arc};
+
+use async_lock::SemaphoreGuardArc;
+use jiff::Timestamp;
+use kube_core::ObjectMeta;
+use parking_lot::Mutex;
+
+use super::{Env, Planned, Values, slots::Slots};
+use crate::{
+    object::{Key, Kind},
+    port::Holder,
+    status::Reports,
+};
+
+/// Why a pass runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// The operator started, and found the owner.
+    Startup,
+    /// The owner appeared or changed.
+    Owner,
+    /// A managed, tracked or watched object appeared, changed or went.
+    Object(Kind, Key),
+    /// A watch of this kind that the owner holds failed or recovered.
+    Watch(Kind),
+    /// The pass before asked for it, or failed.
+    Requeue,
+    /// The periodic resync.
+    Resync,
+    /// A stream of the operator's own, or a direct call.
+    External,
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Startup => f.write_str("start-up"),
+            Self::Owner => f.write_str("the owner"),
+            Self::Object(kind, key) => write!(f, "{} {key}", kind.name()),
+            Self::Watch(kind) => write!(f, "the watch of {kind}"),
+            Self::Requeue => f.write_str("requeue"),
+            Self::Resync => f.write_str("resync"),
+            Self::External => f.write_str("external"),
+        }
+    }
+}
+
+/// Copies stored metadata onto a working copy, and says whether that was of the owner's type.
+pub(crate) type Refresh = fn(&mut dyn Any, &ObjectMeta) -> bool;
+
+pub(crate) struct Pass {
+    pub(crate) env: Arc<Env>,
+    pub(crate) holder: Holder,
+    pub(crate) key: Key,
+    pub(crate) now: Timestamp,
+    pub(crate) triggers: Vec<Trigger>,
+    pub(crate) refresh: Refresh,
+    /// Keeps concurrent nodes from racing each other's patches of the owner.
+    pub(crate) patching: async_lock::Mutex<()>,
+    pub(crate) state: Mutex<PassState>,
+    pub(crate) slots: Mutex<Slots>,
+}
+
+#[derive(Default)]
+pub(crate) struct PassState {
+    /// The owner's metadata as stored, after this pass's own patches.
+    pub(crate) metadata: Arc<ObjectMeta>,
+    /// Whether the working copy has yet to get `metadata`.
+    pub(crate) patched: bool,
+    pub(crate) stash: Values,
+    pub(crate) reports: Reports,
+    pub(crate) worker: Option<SemaphoreGuardArc>,
+    /// Present when the pass is only planned.
+    pub(crate) plan: Option<Vec<Planned>>,
+}
+
+impl Pass {
+    pub(crate) fn new(
+        env: &Arc<Env>,
+        metadata: ObjectMeta,
+        triggers: Vec<Trigger>,
+        refresh: Refresh,
+    ) -> Self {
+        let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
+        Self {
+            holder: env.holder.for_owner(key.clone(), metadata.uid.as_deref().unwrap_or_default()),
+            key,
+            now: env.ports.runtime.now(),
+            env: env.clone(),
+            triggers,
+            refresh,
+            patching: async_lock::Mutex::new(()),
+            state: Mutex::new(PassState { metadata: Arc::new(metadata), ..PassState::default() }),
+            slots: Mutex::default(),
+        }
+    }
+
+    /// Awaits something slow without holding a worker that other owners need.
+    pub(crate) async fn parked<F: Future>(&self, future: F) -> F::Output {
+        let had_worker = self.state.lock().worker.take().is_some();
+        let output = future.await;
+        if had_worker {
+            let worker = self.env.workers.acquire_arc().await;
+            self.state.lock().worker = Some(worker);
+        }
+        output
+    }
+}

@@ -1,0 +1,112 @@
+use async_trait::async_trait;
+use futures::{FutureExt, future::ready};
+use serde_json::Value;
+
+use super::{
+    Report,
+    family::{Family, Render, family_methods},
+};
+use crate::{
+    inventory::Kept,
+    manage::{Desired, IntoDesired, erase},
+    object::Object,
+    step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
+};
+
+type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &Report<T>) + Send + Sync>;
+
+/// A step that keeps exactly one object of type `T`, or none.
+///
+/// An object without a name is called `<owner>-<path>`; one with `generateName` gets a suffix; one without a
+/// namespace is in the owner's. It is written by server-side apply, and only if it has drifted. A stranger's
+/// object under the same name is never touched: the step fails until that goes.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::{ConfigMap, Pod as App};
+/// use kelson::prelude::*;
+///
+/// fn settings(_: &Context, app: &App) -> Result<ConfigMap> {
+///     Ok(ConfigMap { data: app.metadata.labels.clone(), ..Default::default() })
+/// }
+///
+/// let tree = Child::new("settings", settings).condition("SettingsReady");
+/// ```
+#[must_use]
+pub struct Child<P, T> {
+    family: Family,
+    desired: Render<P, Desired<Value>>,
+    reflect: Option<Reflect<P, T>>,
+}
+
+impl<P: Send + Sync + 'static, T: Object> Child<P, T> {
+    /// A child whose form `desired` gives: a `T`, an `Option<T>` or a [`Desired<T>`]. It can see the child as it is
+    /// through [`Context::live`], and is not called during teardown.
+    pub fn new<D: IntoDesired<T>>(
+        name: &str,
+        desired: impl Fn(&Context, &P) -> Result<D> + Send + Sync + 'static,
+    ) -> Self {
+        Self::erased(
+            name,
+            Box::new(move |view, owner| ready(desired(&view.0, owner).and_then(erase)).boxed()),
+        )
+    }
+
+    /// As [`new`](Self::new), with an async function that may read the cluster.
+    pub fn new_async<D, F>(name: &str, desired: F) -> Self
+    where
+        D: IntoDesired<T> + 'static,
+        F: AsyncFn(&View, &P) -> Result<D> + for<'a> SendFn2<&'a View, &'a P, Result<D>>,
+    {
+        Self::erased(
+            name,
+            Box::new(move |view, owner| desired.start(view, owner).map(|d| d.and_then(erase)).boxed()),
+        )
+    }
+
+    fn erased(name: &str, desired: Render<P, Desired<Value>>) -> Self {
+        Self { family: Family::new::<T>(name), desired, reflect: None }
+    }
+
+    /// Copies what became of the child, or the error, onto the owner. It is not called during teardown, or after
+    /// a conflict.
+    pub fn reflect(mut self, reflect: impl Fn(&Context, &mut P, &Report<T>) + Send + Sync + 'static) -> Self {
+        self.reflect = Some(Box::new(reflect));
+        self
+    }
+
+    family_methods!(T);
+}
+
+#[async_trait]
+impl<P: Send + Sync + 'static, T: Object> Step<P> for Child<P, T> {
+    fn name(&self) -> Option<&str> {
+        Some(&self.family.name)
+    }
+
+    fn setup(&mut self, setup: &mut Setup<'_>) {
+        self.family.setup(setup, "child");
+    }
+
+    async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
+        let (family, unmarked) = (&self.family, self.family.unmarked(cx));
+        let keeper = family.keeper(cx, &unmarked);
+        if cx.is_tearing_down() {
+            return family.prune(cx, &keeper, owner).await;
+        }
+        let shared = &*owner;
+        let render = |view: std::sync::Arc<View>, _| async move { (self.desired)(&view, shared).await };
+        let kept = keeper.keep(&family.slot(), render).await;
+        if !kept.as_ref().is_err_and(Error::is_conflict) {
+            match (&family.condition, &kept) {
+                (Some(condition), Ok(Kept::Absent)) => cx.remove_condition(condition),
+                (Some(condition), _) => cx.set_condition(condition, family.readiness(&kept)),
+                (None, _) => {}
+            }
+            if let Some(reflect) = &self.reflect {
+                reflect(cx, owner, &family.report(&keeper, family.path(), &kept).await?);
+            }
+        }
+        let outcome = family.outcome(kept?);
+        Ok(outcome.and(family.prune(cx, &keeper, owner).await?))
+    }
+}
