@@ -89,7 +89,7 @@ fn server(cx: &Context, site: &Site) -> Result<Desired<Deployment>> {
         },
         ..Default::default()
     };
-    Ok(Desired::Object(Deployment { metadata: named(site), spec: Some(spec), status: None }))
+    Ok(Desired::Object(Deployment { metadata: named(site), spec, status: None }))
 }
 
 fn service(_: &Context, site: &Site) -> Result<Option<Service>> {
