@@ -1,5 +1,7 @@
 use std::{fmt, io, iter, net::SocketAddr};
 
+use kelson::controller::RunError;
+
 /// Why an operator could not start, or stopped.
 ///
 /// Its `Debug` form is the message with its causes, so it reads well when `main` returns it.
@@ -15,6 +17,9 @@ pub enum Error {
     /// The signal handlers could not be installed.
     #[error("cannot listen for signals")]
     Signals(#[source] io::Error),
+    /// The operator is invalid, or could not go on.
+    #[error(transparent)]
+    Run(RunError),
 }
 
 impl fmt::Debug for Error {

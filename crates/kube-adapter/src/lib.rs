@@ -1,6 +1,7 @@
 //! Runs Kelson operators against a real Kubernetes cluster, through kube.
 //!
-//! [`Runner`] is the way in: it connects, serves metrics and probes, and stops on a signal.
+//! [`run`] is all that most `main`s need. [`Runner`] adds metrics and probes, further clusters, and a shutdown of
+//! your own.
 //!
 //! # Features
 //!
@@ -13,7 +14,8 @@ mod metrics;
 mod probes;
 mod runner;
 mod runtime;
+mod signals;
 mod wire;
 
 pub use error::Error;
-pub use runner::Runner;
+pub use runner::{Runner, run};

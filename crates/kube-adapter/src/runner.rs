@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use kelson::{
+    Operator,
     object::Identity,
     port::{Connector, Metrics, Ports},
 };
@@ -13,9 +14,40 @@ use crate::{
     metrics::Prometheus,
     probes::ProbeServer,
     runtime::Tokio,
+    signals::first_signal,
 };
 
+/// Runs a controller, or an [`Operator`] of several, on the [inferred](Runner::infer) cluster until SIGTERM or
+/// SIGINT.
+///
+/// ```no_run
+/// # async fn example(operator: kelson::Operator) -> Result<(), kelson_kube::Error> {
+/// kelson_kube::run(operator).await
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// As [`Runner::infer`] and [`Runner::run`].
+pub async fn run(operator: impl Into<Operator>) -> Result<(), Error> {
+    Runner::infer().await?.run(operator).await
+}
+
 /// Where an operator runs: its cluster, any further clusters, and the address of its metrics and probes.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use kelson_kube::Runner;
+/// # async fn example(operator: kelson::Operator, edge: kube::Config) -> Result<(), kelson_kube::Error> {
+/// Runner::infer()
+///     .await?
+///     .metrics_addr(([0, 0, 0, 0], 8080))
+///     .cluster("edge", edge)
+///     .request_timeout(Duration::from_secs(10))
+///     .run(operator)
+///     .await
+/// # }
+/// ```
 #[must_use]
 pub struct Runner {
     config: Config,
@@ -61,6 +93,34 @@ impl Runner {
         self
     }
 
+    /// Runs the operator until SIGTERM or SIGINT, and lets the passes under way finish. A second signal ends the
+    /// process at once, with status 1.
+    ///
+    /// # Errors
+    ///
+    /// As [`run_until`](Self::run_until), or if signals cannot be listened for.
+    pub async fn run(self, operator: impl Into<Operator>) -> Result<(), Error> {
+        let signal = first_signal().map_err(Error::Signals)?;
+        self.run_until(operator, signal).await
+    }
+
+    /// Runs the operator until `shutdown` completes, and lets the passes under way finish. It leaves signals alone.
+    ///
+    /// A lease for which the operator names no namespace goes in the configuration's default one.
+    ///
+    /// # Errors
+    ///
+    /// If a cluster's configuration cannot be used, the metrics address cannot be bound, or the operator fails.
+    pub async fn run_until(
+        self,
+        operator: impl Into<Operator>,
+        shutdown: impl Future<Output = ()> + Send,
+    ) -> Result<(), Error> {
+        let operator = operator.into().default_lease_namespace(&self.config.default_namespace);
+        let (ports, _probes) = self.start().await?;
+        operator.run(ports, shutdown).await.map_err(Error::Run)
+    }
+
     /// Uncached connections to the clusters. Each call makes new connection pools.
     pub fn connector(&self) -> Arc<dyn Connector> {
         let metrics = self.probes.as_ref().map(|(_, metrics)| metrics.requests().clone());
@@ -86,7 +146,6 @@ impl Runner {
     }
 
     /// Checks every cluster's configuration and binds the address, so that a mistake in either shows at once.
-    #[allow(dead_code)]
     async fn start(&self) -> Result<(Ports, Option<ProbeServer>), Error> {
         let connector = self.connector();
         let named = self.clusters.keys().cloned().map(Identity::Cluster);
