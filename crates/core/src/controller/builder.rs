@@ -134,7 +134,7 @@ impl<P: Object> Controller<P> {
 
     /// Gives every owner a pass at least this often. The default is ten hours.
     pub fn resync(mut self, period: Duration) -> Self {
-        self.settings.timing.resync = period;
+        self.settings.reach.resync = Some(period);
         self
     }
 
@@ -198,8 +198,8 @@ impl<P: Object> Controller<P> {
         if !name::is_dns_label(&settings.name) {
             setup.fail("its name is not a DNS label: use a-z, 0-9 and -, at most 63");
         }
-        if [settings.timing.first_backoff, settings.timing.resync, parent.timeout].contains(&Duration::ZERO) {
-            setup.fail("the backoff, resync period and timeout must be above zero");
+        if [settings.timing.first_backoff, parent.timeout].contains(&Duration::ZERO) {
+            setup.fail("the backoff and the timeout must be above zero");
         }
         parent.setup(&mut setup);
         let outline = setup.outline.children.pop().unwrap_or_default();

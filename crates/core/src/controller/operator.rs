@@ -60,6 +60,12 @@ impl Operator {
         self
     }
 
+    /// [`Controller::resync`], for every controller that does not set it.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.reach.resync = Some(period);
+        self
+    }
+
     /// Runs passes only while this process holds a Lease. A standby keeps its caches warm.
     pub fn leader_election(mut self, election: LeaderElection) -> Self {
         self.election = Some(election);

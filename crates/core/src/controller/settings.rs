@@ -17,6 +17,7 @@ pub(super) struct Reach {
     pub(super) concurrency: Option<usize>,
     pub(super) namespaces: Vec<String>,
     pub(super) selector: Option<Selector>,
+    pub(super) resync: Option<Duration>,
 }
 
 impl Reach {
@@ -26,6 +27,7 @@ impl Reach {
             namespaces: if self.namespaces.is_empty() { &fallback.namespaces } else { &self.namespaces }
                 .clone(),
             selector: self.selector.clone().or_else(|| fallback.selector.clone()),
+            resync: self.resync.or(fallback.resync),
         }
     }
 
@@ -39,6 +41,9 @@ impl Reach {
         let namespaces = self.namespaces.iter().filter(|name| !crate::object::name::is_dns_label(name));
         let mut faults: Vec<_> = namespaces.map(|name| format!("{name:?} cannot be a namespace")).collect();
         faults.extend((self.concurrency == Some(0)).then(|| "the concurrency must be at least 1".into()));
+        faults.extend(
+            (self.resync == Some(Duration::ZERO)).then(|| "the resync period must be above zero".into()),
+        );
         faults.extend(
             self.selector.as_ref().and_then(|selector| selector.query().err()).map(|error| error.to_string()),
         );

@@ -64,7 +64,7 @@ impl Blueprint {
             name,
             kind,
             reach,
-            timing,
+            mut timing,
             mut values,
             former,
             mappings,
@@ -77,6 +77,7 @@ impl Blueprint {
         let refused = |source| RunError::Owners { controller: name.clone(), kind: kind.clone(), source };
         let owners = ports.cache.resolve(&Identity::Operator, &kind).await.map_err(refused)?;
         let concurrency = reach.concurrency.unwrap_or(16);
+        timing.resync = reach.resync.unwrap_or(timing.resync);
         values.inherit(&shared.values);
         let mut env = Env {
             name: name.as_str().into(),

@@ -1,0 +1,42 @@
+//! The list of example operators, and of the CRDs that they need.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kelson::Operator;
+use kube::CustomResourceExt;
+
+use crate::{extension, site};
+
+/// The name of the binary, and of its ClusterRole and Lease.
+pub const NAME: &str = "kelson-examples";
+
+/// One of the example operators.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Example {
+    /// A tree of children.
+    Site,
+    /// Manifests of any kinds, installed as another account.
+    Extension,
+}
+
+impl Example {
+    /// Every one.
+    pub const ALL: &[Self] = &[Self::Site, Self::Extension];
+
+    fn add_to(self, operator: Operator) -> Operator {
+        match self {
+            Self::Site => operator.controller(site::controller()),
+            Self::Extension => operator.controller(extension::controller()),
+        }
+    }
+}
+
+/// An operator that runs these examples, each once.
+pub fn operator(examples: &[Example]) -> Operator {
+    let chosen = Example::ALL.iter().filter(|example| examples.contains(example));
+    chosen.fold(Operator::new(), |operator, example| example.add_to(operator))
+}
+
+/// The CRD of every kind that the examples use.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![site::Site::crd(), extension::Extension::crd()]
+}
