@@ -44,8 +44,9 @@ func (r *reconciler) converge(ctx context.Context, site *Site) error {
 
 	changed := site.Status.ObservedGeneration != site.Generation
 	site.Status.ObservedGeneration = site.Generation
-	for _, condition := range conditions(server) {
-		condition.ObservedGeneration = site.Generation
+	condition := readiness(server)
+	for _, name := range []string{"Ready", "ServerReady"} {
+		condition.Type, condition.ObservedGeneration = name, site.Generation
 		changed = meta.SetStatusCondition(&site.Status.Conditions, condition) || changed
 	}
 	if !changed {
@@ -87,8 +88,24 @@ func setServer(site *Site, server *appsv1.Deployment) {
 func setService(site *Site, service *corev1.Service) {
 	service.Spec.ClusterIP = corev1.ClusterIPNone
 	service.Spec.Selector = podLabels(site)
+	if len(service.Spec.Ports) == 0 {
+		service.Spec.Ports = make([]corev1.ServicePort, 1)
+	}
+	service.Spec.Ports[0].Port = 80
 }
 
-func conditions(server *appsv1.Deployment) []metav1.Condition {
-	return nil
+func readiness(server *appsv1.Deployment) metav1.Condition {
+	waiting := func(why string) metav1.Condition {
+		message := "Deployment " + server.Name + ": " + why
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Waiting", Message: message}
+	}
+	status, wanted := server.Status, *server.Spec.Replicas
+	switch {
+	case status.ObservedGeneration < server.Generation:
+		return waiting("its controller has not seen the latest change")
+	case status.Replicas != wanted || status.UpdatedReplicas != wanted || status.AvailableReplicas != wanted:
+		return waiting("it is rolling out")
+	default:
+		return metav1.Condition{Status: metav1.ConditionTrue, Reason: "Ready"}
+	}
 }

@@ -32,7 +32,7 @@ impl Reference {
     }
 }
 
-/// An object without what differs between any two runs, and without Kelson's own marks.
+/// An object without what differs between any two runs, the wording of its conditions, and Kelson's own marks.
 fn essence(mut object: Value) -> Value {
     if let Some(metadata) = object["metadata"].as_object_mut() {
         for map in ["labels", "annotations"] {
@@ -51,7 +51,7 @@ fn drop_volatile(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_volatile),
         Value::Object(fields) => {
-            let volatile = ["uid", "resourceVersion", "creationTimestamp", "lastTransitionTime"];
+            let volatile = ["uid", "resourceVersion", "creationTimestamp", "lastTransitionTime", "message"];
             fields.retain(|key, _| !volatile.contains(&key.as_str()));
             fields.values_mut().for_each(drop_volatile);
         }

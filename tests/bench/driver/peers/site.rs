@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec},
-        core::v1::{ConfigMap, Container, PodSpec, PodTemplateSpec, Service, ServiceSpec},
+        core::v1::{ConfigMap, Container, PodSpec, PodTemplateSpec, Service, ServicePort, ServiceSpec},
     },
     apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, ObjectMeta, Time},
 };
@@ -54,16 +54,20 @@ impl Site {
         let spec = ServiceSpec {
             cluster_ip: Some("None".into()),
             selector: self.pod_labels(),
+            ports: Some(vec![ServicePort { port: 80, ..Default::default() }]),
             ..Default::default()
         };
         Service { metadata: self.child(), spec: Some(spec), status: None }
     }
 
-    pub(super) fn status_for(&self, _server: &Deployment) -> SiteStatus {
-        SiteStatus {
-            observed_generation: self.metadata.generation,
-            conditions: vec![self.condition("Ready", "False", "", String::new())],
-        }
+    pub(super) fn status_for(&self, server: &Deployment) -> SiteStatus {
+        let (status, reason, message) = match waiting_for(server) {
+            Some(why) => ("False", "Waiting", format!("Deployment {}: {why}", server.name_any())),
+            None => ("True", "Ready", String::new()),
+        };
+        let conditions =
+            ["Ready", "ServerReady"].map(|type_| self.condition(type_, status, reason, message.clone()));
+        SiteStatus { observed_generation: self.metadata.generation, conditions: conditions.into() }
     }
 
     /// A condition that keeps its time for as long as it keeps its status.
@@ -95,4 +99,15 @@ impl Site {
     fn pod_labels(&self) -> Option<BTreeMap<String, String>> {
         Some([("demo.kelson.example/site".into(), self.name_any())].into())
     }
+}
+
+fn waiting_for(server: &Deployment) -> Option<&'static str> {
+    let status =
+        server.status.as_ref().filter(|status| status.observed_generation >= server.metadata.generation);
+    let Some(status) = status.filter(|status| status.observed_generation.is_some()) else {
+        return Some("its controller has not seen the latest change");
+    };
+    let counts =
+        [status.replicas, status.updated_replicas, status.available_replicas].map(Option::unwrap_or_default);
+    (counts != [server.spec.replicas.unwrap_or(1); 3]).then_some("it is rolling out")
 }
