@@ -2,4 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
 
 mod adapter;
+mod conformance;
+mod differential;
 mod harness;

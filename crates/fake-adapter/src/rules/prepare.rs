@@ -74,14 +74,17 @@ pub(crate) fn add_to(object: &mut Value, path: &str, item: &str) {
 
 fn job(object: &mut Value) {
     let (name, uid) = (object["metadata"]["name"].clone(), object["metadata"]["uid"].clone());
+    // On a real server, labels that were defaulted from the template's are the very same map.
+    let shared = object["metadata"]["labels"] == *at(object, "spec.template.metadata.labels");
     let labels = place(object, "spec.template.metadata.labels");
     for prefix in ["", "batch.kubernetes.io/"] {
         labels[format!("{prefix}job-name")] = name.clone();
         labels[format!("{prefix}controller-uid")] = uid.clone();
     }
     place(object, "spec.selector.matchLabels")["batch.kubernetes.io/controller-uid"] = uid;
-    let labels = at(object, "spec.template.metadata.labels").clone();
-    fill(object, "metadata.labels", labels);
+    if shared {
+        object["metadata"]["labels"] = at(object, "spec.template.metadata.labels").clone();
+    }
 }
 
 fn service(spec: &mut Value, old: &Value, addresses: &mut Addresses) {

@@ -21,6 +21,18 @@ pub(super) fn check_replicated(spec: &Value, found: &mut Findings) {
     if spec["replicas"].as_i64().is_some_and(|replicas| replicas < 0) {
         found.invalid("spec.replicas", &spec["replicas"], "must be greater than or equal to 0");
     }
+    check_selector(spec, found);
+    if spec["strategy"]["type"] == "Recreate" && !spec["strategy"]["rollingUpdate"].is_null() {
+        found.forbidden(
+            "spec.strategy.rollingUpdate",
+            "may not be specified when strategy `type` is 'Recreate'",
+        );
+    }
+    check_template("spec.template", &spec["template"], &spec["volumeClaimTemplates"], found);
+    found.one_of("spec.template.spec.restartPolicy", at(spec, "template.spec.restartPolicy"), &["Always"]);
+}
+
+pub(super) fn check_selector(spec: &Value, found: &mut Findings) {
     let labels = at(spec, "template.metadata.labels");
     let selector = LabelSelector::deserialize(&spec["selector"]).ok().map(|s| Selector::try_from(&s));
     let selects = match selector {
@@ -39,14 +51,6 @@ pub(super) fn check_replicated(spec: &Value, found: &mut Findings) {
     if !selects {
         found.invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`");
     }
-    if spec["strategy"]["type"] == "Recreate" && !spec["strategy"]["rollingUpdate"].is_null() {
-        found.forbidden(
-            "spec.strategy.rollingUpdate",
-            "may not be specified when strategy `type` is 'Recreate'",
-        );
-    }
-    check_template("spec.template", &spec["template"], &spec["volumeClaimTemplates"], found);
-    found.one_of("spec.template.spec.restartPolicy", at(spec, "template.spec.restartPolicy"), &["Always"]);
 }
 
 pub(super) fn check_job(path: &str, spec: &Value, found: &mut Findings) {

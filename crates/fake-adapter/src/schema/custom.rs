@@ -7,14 +7,23 @@ use serde_json::Value;
 use super::{Schema, Shape};
 use crate::{fields::item_step, rules::Findings};
 
-/// Drops unknown fields and the nulls that are not allowed, then fills in defaults.
-pub(crate) fn decode(schema: &Schema, value: &mut Value) {
+/// What becomes of a null where the schema allows none and has no default.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Nulls {
+    Dropped,
+    /// As in an apply, which then fails validation.
+    Kept,
+}
+
+/// Drops unknown fields, and fills in defaults.
+pub(crate) fn decode(schema: &Schema, value: &mut Value, nulls: Nulls) {
     match (&schema.shape, value) {
-        (Shape::List(item, _), Value::Array(list)) => list.iter_mut().for_each(|value| decode(item, value)),
+        (Shape::List(item, _), Value::Array(list)) => list.iter_mut().for_each(|value| decode(item, value, nulls)),
         (Shape::Object(fields, _), Value::Object(map)) => {
             let allows_null = |entry: &Schema| entry.nullable || matches!(entry.shape, Shape::Any);
             map.retain(|name, value| {
-                schema.known_entry(name).is_some_and(|e| !value.is_null() || allows_null(e))
+                let stays = nulls == Nulls::Kept && fields.get(name).is_none_or(|field| field.default.is_none());
+schema.known_entry(name).is_some_and(|entry| !value.is_null() || allows_null(entry) || stays)
             });
             for (name, field) in fields {
                 if let Some(default) = field.default.as_ref().filter(|_| !map.contains_key(name)) {
@@ -24,7 +33,7 @@ pub(crate) fn decode(schema: &Schema, value: &mut Value) {
             for (name, value) in
                 map.iter_mut().filter(|(name, _)| *name != "metadata" || !is_resource(schema))
             {
-                decode(schema.entry(name), value);
+                decode(schema.entry(name), value, nulls);
             }
         }
         _ => {}

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     json::{at, items, set, text},
     rules::defaults,
-    schema::{Schema, builtin, custom, openapi, table},
+    schema::{Schema, builtin, custom::{self, Nulls}, openapi, table},
 };
 
 /// Where a kind's objects are kept, whatever their version: `deployments.apps`, or `secrets`.
@@ -50,14 +50,14 @@ impl Resource {
     }
 
     /// Prunes, normalises and defaults an object as it arrives.
-    pub(super) fn decode(&self, object: &mut Value) -> Result<(), String> {
+    pub(super) fn decode(&self, object: &mut Value, nulls: Nulls) -> Result<(), String> {
         if !object.is_object() {
             return Err(": expected object".into());
         }
         if self.custom {
             builtin::decode(self.schema.entry("metadata"), &mut object["metadata"])
                 .map_err(|error| format!(".metadata{error}"))?;
-            custom::decode(&self.schema, object);
+            custom::decode(&self.schema, object, nulls);
         } else {
             builtin::decode(&self.schema, object)?;
             defaults::fill_in(self.kind(), object);

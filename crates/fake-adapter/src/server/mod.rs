@@ -1,5 +1,6 @@
 //! The API server and the few controllers that it needs, as one synchronous, deterministic state machine.
 
+mod admission;
 mod catalog;
 mod collector;
 mod controllers;

@@ -6,7 +6,7 @@ use kelson::{
 };
 use serde_json::Value;
 
-use super::{errors::forbidden, routing::Server};
+use super::{errors::{forbidden, not_found}, routing::Server, store::Stored};
 use crate::json::{contains, items, text};
 
 const ROLES: &str = "roles.rbac.authorization.k8s.io";
@@ -39,7 +39,9 @@ impl User {
         }
     }
 
-    fn is_in(&self, group: &str) -> bool {
+    pub(super) fn is_unrestricted(&self) -> bool { self.is_in("system:masters") }
+
+fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
 
@@ -95,7 +97,7 @@ impl<'a> Access<'a> {
 
 impl Server {
     pub(super) fn allows(&self, user: &User, access: &Access<'_>) -> bool {
-        if user.is_in("system:masters")
+        if user.is_unrestricted()
             || (access.verb == "create" && access.plural.starts_with("selfsubject"))
         {
             return true;
@@ -110,16 +112,22 @@ impl Server {
             .flat_map(|namespace| self.store.within(BINDINGS, Some(namespace)));
         self.store.within(CLUSTER_BINDINGS, None).chain(local).any(|binding| {
             let (home, reference) = (binding.key.namespace(), &binding.value["roleRef"]);
-            let (roles, namespace) =
-                if reference["kind"] == "Role" { (ROLES, home) } else { (CLUSTER_ROLES, None) };
+            
             items(&binding.value["subjects"]).iter().any(|subject| user.is(subject, home))
-                && (self.store.get(roles, &Key::new(namespace, text(&reference["name"])))).is_some_and(
+                && self.role(reference, home).is_some_and(
                     |role| items(&role.value["rules"]).iter().any(|rule| access.is_granted_by(rule)),
                 )
         })
     }
 
-    pub(super) fn authorize(&self, user: &User, access: &Access<'_>) -> Result<(), ApiError> {
+    /// The role that a binding in the namespace `home` refers to.
+pub(super) fn role(&self, reference: &Value, home: Option<&str>) -> Result<&Stored, ApiError> {
+let (roles, namespace) = if reference["kind"] == "Role" { (ROLES, home) } else { (CLUSTER_ROLES, None) };
+let name = text(&reference["name"]);
+Ok(self.store.get(roles, &Key::new(namespace, name)).ok_or_else(|| not_found(roles, name))?)
+}
+
+pub(super) fn authorize(&self, user: &User, access: &Access<'_>) -> Result<(), ApiError> {
         if self.allows(user, access) {
             return Ok(());
         }

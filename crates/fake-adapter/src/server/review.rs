@@ -10,7 +10,7 @@ use super::{
     errors::{bad_request, not_modelled},
     rbac::{Access, User},
     routing::{Server, Target},
-    write::decode,
+    write::{Arrival, decode},
 };
 use crate::json::{items, text};
 
@@ -26,7 +26,7 @@ impl Server {
             return Err(ApiError::new(Reason::Unsupported, format!("a {kind} can only be created")));
         };
         let mut review = body.clone();
-        decode(target, &mut review, Reason::BadRequest)?;
+        decode(target, &mut review, Arrival::Body)?;
         let (spec, wanted) = (&review["spec"], &review["spec"]["resourceAttributes"]);
         let access = Access {
             verb: text(&wanted["verb"]),

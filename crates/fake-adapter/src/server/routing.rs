@@ -44,6 +44,8 @@ pub(super) struct Target<'a> {
     pub(super) subresource: &'a str,
     pub(super) manager: &'a str,
     pub(super) dry_run: bool,
+/// None for the cluster's own controllers.
+pub(super) user: Option<&'a User>,
     pub(super) mutate: Option<&'a dyn Fn(&mut Value)>,
 }
 
@@ -55,7 +57,7 @@ impl<'a> Target<'a> {
             key,
             subresource: "",
             manager: "kube-controller-manager",
-            dry_run: false,
+            dry_run: false, user: None,
             mutate: None,
         }
     }
@@ -134,7 +136,7 @@ impl Server {
         let resource = self.resource(served)?;
         let (manager, dry_run) = (request.manager.as_deref().unwrap_or("unknown"), request.dry_run);
         let target =
-            Target { resource: &resource, key: &key, subresource, manager, dry_run, mutate: caller.mutate };
+            Target { resource: &resource, key: &key, subresource, manager, dry_run, user: Some(caller.user), mutate: caller.mutate };
         if matches!(request.operation, Operation::Patch(Patch::Apply(_) | Patch::ForceApply(_))) {
             if request.manager.is_none() {
                 return Err(ApiError::new(

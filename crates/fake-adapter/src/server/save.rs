@@ -15,7 +15,7 @@ use super::{
     errors::{forbidden, not_found, stale},
     routing::{Server, Target},
     store::Stored,
-    write::decode,
+    write::{Arrival, decode},
 };
 use crate::{
     fields::Managers,
@@ -52,7 +52,8 @@ impl Server {
         if !resource.custom {
             prepare::for_create(kind, &mut object, &mut self.addresses);
         }
-        validate(target, &object, None)?;
+        self.admit(target, &object, &Value::Null)?;
+validate(target, &object, None)?;
         if !take(&mut object, "metadata.resourceVersion").is_null() && !target.dry_run {
             return Err(ApiError::new(
                 Reason::Internal,
@@ -90,7 +91,8 @@ impl Server {
         {
             set(&mut object, "metadata.generation", generation + 1);
         }
-        validate(target, &object, Some(old))?;
+        self.admit(target, &object, old)?;
+validate(target, &object, Some(old))?;
         if object == *old && managers.same_as(&live.managers) {
             return Ok(live.clone());
         }
@@ -162,7 +164,7 @@ fn mutate(target: &Target<'_>, object: &mut Value) -> Result<(), ApiError> {
     if !name.is_null() {
         set(object, "metadata.name", name);
     }
-    decode(target, object, Reason::Internal)
+    decode(target, object, Arrival::Mutated)
 }
 
 fn empty_status(resource: &Resource) -> Value {

@@ -1,5 +1,7 @@
 //! The scale subresource.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kelson::{
     object::{RawObject, Selector},
@@ -10,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::{
     catalog::ScalePaths,
-    errors::{bad_request, not_modelled},
+    store::Stored, errors::{bad_request, conflict, not_modelled},
     routing::{Server, Target},
     write::edit,
 };
-use crate::json::{at, copy, set};
+use crate::json::{at, copy, set, take};
 
 impl Server {
     pub(super) fn scale(
@@ -26,9 +28,7 @@ impl Server {
         let live = self.live(target)?;
         let written = match operation {
             Operation::Get => live,
-            Operation::Update(scale) => {
-                self.replace(target, &live, scaled(target.view(&live), paths, scale)?, &Value::Null)?
-            }
+            Operation::Update(scale) => self.rescale(target, &live, paths, scale)?,
             Operation::Patch(patch @ (Patch::Apply(scale) | Patch::ForceApply(scale))) => {
                 let kind = target.resource.kind();
                 let config = json!({"apiVersion": kind.api_version(), "kind": kind.name()});
@@ -37,13 +37,28 @@ impl Server {
             Operation::Patch(patch) => {
                 let mut scale = scale_of(&live.value, paths);
                 edit(&mut scale, patch)?;
-                self.replace(target, &live, scaled(target.view(&live), paths, &scale)?, &Value::Null)?
+                self.rescale(target, &live, paths, &scale)?
             }
             _ => return Err(not_modelled("this verb on the scale subresource")),
         };
         RawObject::from_value(&scale_of(&written.value, paths))
-            .map_err(|error| bad_request(error.to_string()))
+            .map_err(|error| bad_request(error.to_string())) }
+
+fn rescale(&mut self, target: &Target<'_>, live: &Arc<Stored>, paths: &ScalePaths, scale: &Value) -> Result<Arc<Stored>, ApiError> {
+    if let Some(uid) = scale["metadata"]["uid"].as_str().filter(|uid| *uid != live.uid()) {
+        let why = format!("Precondition failed: UID in precondition: {uid}, UID in object meta: {}", live.uid());
+        return Err(conflict(&target.resource.bucket, target.key.name(), &why));
     }
+    let (object, mut managers) = (scaled(target.view(live), paths, scale)?, live.managers.clone());
+    // Ownership is worked out on the Scale, which is not tracked while nobody owns its one field, and
+    // which leaves out a zero.
+    if managers.own(&paths.wanted) && at(&object, &paths.wanted) != at(&live.value, &paths.wanted) {
+        let mut tracked = object.clone();
+        if at(&tracked, &paths.wanted) == 0 { take(&mut tracked, &paths.wanted); }
+        managers.update(&target.writer(&self.now), &live.value, &tracked);
+    }
+    self.save(target, live, object, managers)
+}
 }
 
 /// `object` with the replicas and the precondition of `scale`.

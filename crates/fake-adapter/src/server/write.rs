@@ -14,7 +14,7 @@ use super::{
 use crate::{
     fields::{Managers, Writer},
     json::{fill, set, take, text},
-    rules::{Findings, prepare},
+    rules::{Findings, prepare}, schema::custom::Nulls,
 };
 
 type Written = Result<Arc<Stored>, ApiError>;
@@ -23,7 +23,7 @@ impl Server {
     pub(super) fn create(&mut self, target: &Target<'_>, mut object: Value) -> Written {
         let given = take(&mut object, "metadata.managedFields");
         check_type(target, &object)?;
-        decode(target, &mut object, Reason::BadRequest)?;
+        decode(target, &mut object, Arrival::Body)?;
         let mut managers = Managers::default().overridden_by(&given);
         forget_system_fields(&mut object);
         managers.update(&target.writer(&self.now), &target.resource.blank(), &object);
@@ -33,7 +33,7 @@ impl Server {
     pub(super) fn update(&mut self, target: &Target<'_>, mut object: Value) -> Written {
         let given = take(&mut object, "metadata.managedFields");
         check_type(target, &object)?;
-        decode(target, &mut object, Reason::BadRequest)?;
+        decode(target, &mut object, Arrival::Body)?;
         check_name(target, &object)?;
         let (resource, uid) = (target.resource, text(&object["metadata"]["uid"]));
         let live = self.live(target);
@@ -76,7 +76,7 @@ impl Server {
         }
         edit(&mut object, patch)?;
         let given = take(&mut object, "metadata.managedFields");
-        decode(target, &mut object, Reason::Invalid)?;
+        decode(target, &mut object, Arrival::Patched)?;
         check_name(target, &object)?;
         self.replace(target, &live, object, &given)
     }
@@ -122,7 +122,7 @@ impl Server {
         if live.is_none() && text(&object["metadata"]["name"]).is_empty() {
             return Err(bad_request("an apply must give the object's name"));
         }
-        decode(target, &mut object, Reason::Internal)?;
+        decode(target, &mut object, Arrival::Applied)?;
         check_name(target, &object)?;
         if let Some(live) = live {
             return self.save(target, &live, object, managers);
@@ -156,10 +156,20 @@ pub(super) fn edit(object: &mut Value, patch: &Patch) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Decodes an arriving object and puts it in the request's namespace. Verbs report a wrong type differently.
-pub(super) fn decode(target: &Target<'_>, object: &mut Value, reason: Reason) -> Result<(), ApiError> {
+/// Where an object that is to be decoded came from.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival { Body, Patched, Applied, Mutated }
+
+/// Decodes an object and puts it in the request's namespace.
+pub(super) fn decode(target: &Target<'_>, object: &mut Value, arrival: Arrival) -> Result<(), ApiError> {
+let (reason, nulls) = match arrival {
+Arrival::Body => (Reason::BadRequest, Nulls::Dropped),
+Arrival::Patched => (Reason::Invalid, Nulls::Dropped),
+Arrival::Applied => (Reason::Internal, Nulls::Kept),
+Arrival::Mutated => (Reason::Internal, Nulls::Dropped),
+};
     let kind = target.resource.kind();
-    target.resource.decode(object).map_err(|error| {
+    target.resource.decode(object, nulls).map_err(|error| {
         ApiError::new(reason, format!("the body cannot be handled as a {}: {error}", kind.name()))
     })?;
     let Some(namespace) = target.key.namespace() else {

@@ -1,0 +1,4 @@
+//! Tests on the fake cluster.
+#![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
+
+mod conformance;
