@@ -69,7 +69,8 @@ pub async fn a_review_says_what_an_account_may_do(session: &Session) {
 pub async fn nobody_grants_a_right_that_they_lack(session: &Session) {
     let (roles, bindings) = (as_reader(session, ROLE).await, as_reader(session, BINDING).await);
     let role = |verb: &str| json!({"metadata": {"name": verb}, "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": [verb]}]});
-    let binding = |kind: &str, name: &str| json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": name}});
+    let binding =
+        |kind: &str, name: &str| json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": name}});
     grant(session, &["get"]).await;
     session.eventually("the right to make roles", async || roles.create(role("get")).await.ok()).await;
     let error = roles.create(role("delete")).await.unwrap_err();
@@ -82,7 +83,8 @@ pub async fn nobody_grants_a_right_that_they_lack(session: &Session) {
 pub async fn owner_references_need_rights_of_their_own(session: &Session) {
     let maps = as_reader(session, MAP).await;
     grant(session, &["create", "patch"]).await;
-    let owner = session.eventually("the right to create", async || maps.create(named("owner")).await.ok()).await;
+    let owner =
+        session.eventually("the right to create", async || maps.create(named("owner")).await.ok()).await;
     let child = |blocks: bool| {
         let mut reference = reference_to(&owner);
         reference["blockOwnerDeletion"] = json!(blocks);

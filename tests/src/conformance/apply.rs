@@ -98,7 +98,10 @@ pub async fn an_unknown_field_fails_an_apply(session: &Session) {
 
 pub async fn an_applied_null_is_not_pruned(session: &Session) {
     let widgets = session.widgets().await;
-    assert_eq!(refusal(widgets.apply(widget("a", json!({"limits": null}))).await), "Invalid spec.limits:FieldValueTypeInvalid");
+    assert_eq!(
+        refusal(widgets.apply(widget("a", json!({"limits": null}))).await),
+        "Invalid spec.limits:FieldValueTypeInvalid"
+    );
     let allowed = widgets.apply(widget("a", json!({"note": null, "size": null}))).await.unwrap();
     assert_eq!(allowed["spec"], json!({"note": null, "size": 1}));
 }

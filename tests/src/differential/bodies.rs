@@ -112,17 +112,22 @@ pub(super) fn samples() -> Vec<Sample> {
     let balancer = json!({"loadBalancer": {}, "conditions?": [{"type": "Ready", "status": any(["True", "False"]),
         "reason": "Because", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]});
     let rules = json!({"rules?": {"*": [{"apiGroups": [""], "resources": ["pods"], "verbs": {"*": ["get", "list"]}}, {"apiGroups": ["apps"], "resources": ["*"], "verbs": ["get"]}]}});
-let binding = json!({"roleRef": {"apiGroup?": "rbac.authorization.k8s.io", "kind": "Role", "name": any(["a", "a", "a", "b"])},
+    let binding = json!({"roleRef": {"apiGroup?": "rbac.authorization.k8s.io", "kind": "Role", "name": any(["a", "a", "a", "b"])},
         "subjects?": {"*": [{"kind": "ServiceAccount", "name": "a"}, {"kind": "User", "name": "b"}]}});
-let backend = json!({"service": {"name": any(["a", "b"]), "port": {"number": 80}}});
-let ingress = json!({"spec": {"ingressClassName?": "main", "rules": [{"host?": "a.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]}});
-let schedule = json!({"spec": {"schedule": any(["@daily", "@hourly"]), "suspend?": any([true, false]), "jobTemplate": {"spec": {"template": job}}}});
-vec![
-sample("rbac.authorization.k8s.io/v1/Role", rules, Value::Null, false),
-sample("rbac.authorization.k8s.io/v1/RoleBinding", binding, Value::Null, false),
-sample("networking.k8s.io/v1/Ingress", ingress, json!({"loadBalancer": {"ingress?": [{"hostname": "b.test"}]}}), false),
-sample("batch/v1/CronJob", schedule, json!({"lastScheduleTime": "2030-01-01T00:00:00Z"}), false),
-sample(MAP, json!({"data?": strings(), "immutable??": true, "unknown??": 1}), Value::Null, false),
+    let backend = json!({"service": {"name": any(["a", "b"]), "port": {"number": 80}}});
+    let ingress = json!({"spec": {"ingressClassName?": "main", "rules": [{"host?": "a.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]}});
+    let schedule = json!({"spec": {"schedule": any(["@daily", "@hourly"]), "suspend?": any([true, false]), "jobTemplate": {"spec": {"template": job}}}});
+    vec![
+        sample("rbac.authorization.k8s.io/v1/Role", rules, Value::Null, false),
+        sample("rbac.authorization.k8s.io/v1/RoleBinding", binding, Value::Null, false),
+        sample(
+            "networking.k8s.io/v1/Ingress",
+            ingress,
+            json!({"loadBalancer": {"ingress?": [{"hostname": "b.test"}]}}),
+            false,
+        ),
+        sample("batch/v1/CronJob", schedule, json!({"lastScheduleTime": "2030-01-01T00:00:00Z"}), false),
+        sample(MAP, json!({"data?": strings(), "immutable??": true, "unknown??": 1}), Value::Null, false),
         sample("v1/Secret", secret, Value::Null, false),
         sample("v1/Service", service, balancer, false),
         sample(CLAIM, json!({"spec": claim_spec()}), json!({"phase": "Pending"}), false),

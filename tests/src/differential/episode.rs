@@ -90,7 +90,9 @@ fn step(dice: &mut Dice, sample: &Sample) -> Step {
         matches!(action, Action::Get | Action::Edit | Action::Merge | Action::Apply | Action::ForceApply);
     let subresource = match dice.below(10) {
         0 | 1 if reaches_subresources && !sample.status.is_null() => Some("status"),
-        2..=4 if sample.scales && matches!(action, Action::Get | Action::Edit | Action::Merge) => Some("scale"),
+        2..=4 if sample.scales && matches!(action, Action::Get | Action::Edit | Action::Merge) => {
+            Some("scale")
+        }
         _ => None,
     };
     let guards = [Guard::CurrentVersion, Guard::StaleVersion, Guard::CurrentUid, Guard::OtherUid];

@@ -131,8 +131,10 @@ async fn perform(objects: &Endpoint, step: &Step) -> Result<Value, ApiError> {
 async fn is_settled(objects: &Endpoint) -> bool {
     let page = objects.connection.list(&objects.query(), 10, None).await.unwrap();
     let all: Vec<_> = page.items.iter().map(|object| object.metadata().unwrap()).collect();
-    let has = |index: usize, finalizer: &str| all[index].finalizers.iter().flatten().any(|name| name == finalizer);
-let ending_with = |index: usize, finalizer: &str| all[index].deletion_timestamp.is_some() && has(index, finalizer);
+    let has =
+        |index: usize, finalizer: &str| all[index].finalizers.iter().flatten().any(|name| name == finalizer);
+    let ending_with =
+        |index: usize, finalizer: &str| all[index].deletion_timestamp.is_some() && has(index, finalizer);
     let owner_of = |index: usize| all[index].owner_references.iter().flatten().next().map(|owner| &owner.uid);
     (0..all.len()).all(|index| {
         let has_dependent = (0..all.len()).any(|other| owner_of(other) == all[index].uid.as_ref());
@@ -144,6 +146,7 @@ let ending_with = |index: usize, finalizer: &str| all[index].deletion_timestamp.
         (owner_stays || all[index].deletion_timestamp.is_some())
             && (has_dependent || !ending_with(index, "foregroundDeletion"))
             && !ending_with(index, "orphan")
-            && (objects.served.kind().name() != "PersistentVolumeClaim" || has(index, "kubernetes.io/pvc-protection") == all[index].deletion_timestamp.is_none())
+            && (objects.served.kind().name() != "PersistentVolumeClaim"
+                || has(index, "kubernetes.io/pvc-protection") == all[index].deletion_timestamp.is_none())
     })
 }

@@ -137,11 +137,13 @@ impl Managers {
     }
 
     /// Whether anyone owns the field at a dotted path.
-pub(crate) fn own(&self, path: &str) -> bool {
- self.0.iter().any(|entry| path.split('.').try_fold(&entry.fields, |set, name| set.child(&format!("f:{name}"))).is_some())
-}
+    pub(crate) fn own(&self, path: &str) -> bool {
+        self.0.iter().any(|entry| {
+            path.split('.').try_fold(&entry.fields, |set, name| set.child(&format!("f:{name}"))).is_some()
+        })
+    }
 
-/// Whether they differ in nothing but times.
+    /// Whether they differ in nothing but times.
     pub(crate) fn same_as(&self, other: &Self) -> bool {
         let is_shared = |ours: &Entry| other.0.iter().any(|e| e.id() == ours.id() && e.fields == ours.fields);
         self.0.len() == other.0.len() && self.0.iter().all(is_shared)

@@ -33,7 +33,8 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
             fill(spec, "failedJobsHistoryLimit", 1);
             pod(place(spec, "jobTemplate.spec.template.spec"));
         }
-        "RoleBinding" | "ClusterRoleBinding" => binding(object),
+        "Role" | "ClusterRole" => keep_null_rules(kind, object),
+"RoleBinding" | "ClusterRoleBinding" => binding(object),
         "NetworkPolicy" => {
             let egress = !object["spec"]["egress"].is_null();
             fill(
@@ -50,6 +51,11 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
         }
         _ => {}
     }
+}
+
+/// A role without rules is written with a null for them.
+pub(crate) fn keep_null_rules(kind: &Kind, object: &mut Value) {
+ if matches!(kind.name(), "Role" | "ClusterRole") { place(object, "rules"); }
 }
 
 fn secret(object: &mut Value) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kelson::object::Selector;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Findings,
@@ -50,6 +50,20 @@ pub(super) fn check_selector(spec: &Value, found: &mut Findings) {
     };
     if !selects {
         found.invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`");
+    }
+}
+
+/// A Job selects its Pods by its own UID, unless it says that it has a selector of its own.
+pub(super) fn check_generated_selector(job: &Value, found: &mut Findings) {
+    const LABEL: &str = "batch.kubernetes.io/controller-uid";
+    let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
+    if spec["manualSelector"] == true || spec["selector"].is_null() { return; }
+    let labels = at(spec, "template.metadata.labels");
+    for label in ["controller-uid", LABEL].iter().filter(|label| labels[label] != *uid) {
+        found.invalid(&format!("spec.template.metadata.labels[{label}]"), labels, &format!("must be {uid}"));
+    }
+    if spec["selector"]["matchLabels"] != json!({LABEL: uid}) {
+        found.invalid("spec.selector", &spec["selector"], "`selector` not auto-generated");
     }
 }
 

@@ -18,12 +18,15 @@ pub(crate) enum Nulls {
 /// Drops unknown fields, and fills in defaults.
 pub(crate) fn decode(schema: &Schema, value: &mut Value, nulls: Nulls) {
     match (&schema.shape, value) {
-        (Shape::List(item, _), Value::Array(list)) => list.iter_mut().for_each(|value| decode(item, value, nulls)),
+        (Shape::List(item, _), Value::Array(list)) => {
+            list.iter_mut().for_each(|value| decode(item, value, nulls))
+        }
         (Shape::Object(fields, _), Value::Object(map)) => {
             let allows_null = |entry: &Schema| entry.nullable || matches!(entry.shape, Shape::Any);
             map.retain(|name, value| {
-                let stays = nulls == Nulls::Kept && fields.get(name).is_none_or(|field| field.default.is_none());
-schema.known_entry(name).is_some_and(|entry| !value.is_null() || allows_null(entry) || stays)
+                let stays =
+                    nulls == Nulls::Kept && fields.get(name).is_none_or(|field| field.default.is_none());
+                schema.known_entry(name).is_some_and(|entry| !value.is_null() || allows_null(entry) || stays)
             });
             for (name, field) in fields {
                 if let Some(default) = field.default.as_ref().filter(|_| !map.contains_key(name)) {
@@ -56,11 +59,11 @@ pub(crate) fn validate(
     if old == Some(value) || (value.is_null() && schema.nullable) {
         return;
     }
-    if !schema.admits(value) {
+    check_limits(schema, value, path, found);
+if !schema.admits(value) {
         let message = format!("Invalid value: {path} in body must be of type {}", schema.type_name());
         return found.add(path, "FieldValueTypeInvalid", &message);
-    }
-    check_limits(schema, value, path, found);
+}
     let inside = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
     match (&schema.shape, value) {
         (Shape::List(item, _), Value::Array(list)) => {

@@ -24,19 +24,31 @@ impl Server {
     }
 
     /// The rules of the admission plugin OwnerReferencesPermissionEnforcement.
-    fn reference_fault(&self, user: &User, own: &Access<'_>, object: &Value, old: &Value) -> Option<&'static str> {
+    fn reference_fault(
+        &self,
+        user: &User,
+        own: &Access<'_>,
+        object: &Value,
+        old: &Value,
+    ) -> Option<&'static str> {
         let [now, before] = [object, old].map(|object| items(&object["metadata"]["ownerReferences"]));
         if now != before && !old.is_null() && !self.allows(user, &Access { verb: "delete", ..*own }) {
             return Some("cannot set an ownerRef on a resource you can't delete");
         }
         let blocks = |reference: &&Value| reference["blockOwnerDeletion"] == true;
-        let is_new = |reference: &&Value| !before.iter().filter(blocks).any(|old| old["uid"] == reference["uid"]);
+        let is_new =
+            |reference: &&Value| !before.iter().filter(blocks).any(|old| old["uid"] == reference["uid"]);
         let may_block = |reference: &Value| {
-            self.catalog.get(&Kind::new(text(&reference["apiVersion"]), text(&reference["kind"]))).is_ok_and(|owner| {
-                let namespace = own.namespace.filter(|_| owner.served.is_namespaced());
-                let access = Access::new("update", &owner.served, namespace);
-                self.allows(user, &Access { subresource: "finalizers", name: text(&reference["name"]), ..access })
-            })
+            self.catalog.get(&Kind::new(text(&reference["apiVersion"]), text(&reference["kind"]))).is_ok_and(
+                |owner| {
+                    let namespace = own.namespace.filter(|_| owner.served.is_namespaced());
+                    let access = Access::new("update", &owner.served, namespace);
+                    self.allows(
+                        user,
+                        &Access { subresource: "finalizers", name: text(&reference["name"]), ..access },
+                    )
+                },
+            )
         };
         (!now.iter().filter(blocks).filter(is_new).all(may_block)).then_some(
             "cannot set blockOwnerDeletion if an ownerReference refers to a resource you can't set finalizers on",
@@ -44,7 +56,13 @@ impl Server {
     }
 
     /// Nobody grants a right that they lack, unless they may `escalate` or `bind`.
-    fn escalation(&self, user: &User, own: &Access<'_>, object: &Value, old: &Value) -> Result<Option<String>, ApiError> {
+    fn escalation(
+        &self,
+        user: &User,
+        own: &Access<'_>,
+        object: &Value,
+        old: &Value,
+    ) -> Result<Option<String>, ApiError> {
         let reference = &object["roleRef"];
         let exemption = match reference["kind"].as_str() {
             None => Access { verb: "escalate", name: if old.is_null() { "" } else { own.name }, ..*own },
@@ -60,7 +78,10 @@ impl Server {
         let mut granted = items(&role["rules"]).iter().flat_map(|rule| rights(rule, own.namespace));
         Ok(granted.find(|right| !self.allows(user, right)).map(|Access { verb, group, plural, .. }| {
             let right = format!("{{APIGroups:[{group:?}], Resources:[{plural:?}], Verbs:[{verb:?}]}}");
-            format!("user {:?} is attempting to grant RBAC permissions not currently held: {right}", user.name)
+            format!(
+                "user {:?} is attempting to grant RBAC permissions not currently held: {right}",
+                user.name
+            )
         }))
     }
 }
@@ -74,7 +95,14 @@ fn rights<'a>(rule: &'a Value, namespace: Option<&'a str>) -> Vec<Access<'a>> {
         for resource in list("resources") {
             let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             for verb in list("verbs") {
-                rights.extend(names.iter().map(|name| Access { verb, group, plural, subresource, namespace, name }));
+                rights.extend(names.iter().map(|name| Access {
+                    verb,
+                    group,
+                    plural,
+                    subresource,
+                    namespace,
+                    name,
+                }));
             }
         }
     }

@@ -14,7 +14,11 @@ use serde_json::{Value, json};
 use crate::{
     json::{at, items, set, text},
     rules::defaults,
-    schema::{Schema, builtin, custom::{self, Nulls}, openapi, table},
+    schema::{
+        Schema, builtin,
+        custom::{self, Nulls},
+        openapi, table,
+    },
 };
 
 /// Where a kind's objects are kept, whatever their version: `deployments.apps`, or `secrets`.
@@ -46,7 +50,10 @@ impl Resource {
 
     /// The object that has nothing set.
     pub(super) fn blank(&self) -> Value {
-        if self.custom { json!({"metadata": {}}) } else { builtin::blank(&self.schema) }
+        if self.custom { return json!({"metadata": {}}); }
+let mut blank = builtin::blank(&self.schema);
+defaults::keep_null_rules(self.kind(), &mut blank);
+blank
     }
 
     /// Prunes, normalises and defaults an object as it arrives.

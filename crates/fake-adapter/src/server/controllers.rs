@@ -123,8 +123,9 @@ impl Server {
             (DEFINITIONS, false) => self.establish(&object),
             (DEFINITIONS, true) => self.remove_instances(&object),
             (CLAIMS, false) if !object.has_finalizer(CLAIM_PROTECTION) => {
- self.amend(&object, "", |claim| add_to(claim, "metadata.finalizers", CLAIM_PROTECTION)) }
-(CLAIMS, true) => self.release_unused_claim(&object),
+                self.amend(&object, "", |claim| add_to(claim, "metadata.finalizers", CLAIM_PROTECTION))
+            }
+            (CLAIMS, true) => self.release_unused_claim(&object),
             _ => Ok(()),
         }
     }

@@ -6,7 +6,11 @@ use kelson::{
 };
 use serde_json::Value;
 
-use super::{errors::{forbidden, not_found}, routing::Server, store::Stored};
+use super::{
+    errors::{forbidden, not_found},
+    routing::Server,
+    store::Stored,
+};
 use crate::json::{contains, items, text};
 
 const ROLES: &str = "roles.rbac.authorization.k8s.io";
@@ -39,9 +43,11 @@ impl User {
         }
     }
 
-    pub(super) fn is_unrestricted(&self) -> bool { self.is_in("system:masters") }
+    pub(super) fn is_unrestricted(&self) -> bool {
+        self.is_in("system:masters")
+    }
 
-fn is_in(&self, group: &str) -> bool {
+    fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
 
@@ -97,9 +103,7 @@ impl<'a> Access<'a> {
 
 impl Server {
     pub(super) fn allows(&self, user: &User, access: &Access<'_>) -> bool {
-        if user.is_unrestricted()
-            || (access.verb == "create" && access.plural.starts_with("selfsubject"))
-        {
+        if user.is_unrestricted() || (access.verb == "create" && access.plural.starts_with("selfsubject")) {
             return true;
         }
         // A request for a namespace counts as one within it.
@@ -112,22 +116,23 @@ impl Server {
             .flat_map(|namespace| self.store.within(BINDINGS, Some(namespace)));
         self.store.within(CLUSTER_BINDINGS, None).chain(local).any(|binding| {
             let (home, reference) = (binding.key.namespace(), &binding.value["roleRef"]);
-            
+
             items(&binding.value["subjects"]).iter().any(|subject| user.is(subject, home))
-                && self.role(reference, home).is_some_and(
-                    |role| items(&role.value["rules"]).iter().any(|rule| access.is_granted_by(rule)),
-                )
+                && self.role(reference, home).is_ok_and(|role| {
+                    items(&role.value["rules"]).iter().any(|rule| access.is_granted_by(rule))
+                })
         })
     }
 
     /// The role that a binding in the namespace `home` refers to.
-pub(super) fn role(&self, reference: &Value, home: Option<&str>) -> Result<&Stored, ApiError> {
-let (roles, namespace) = if reference["kind"] == "Role" { (ROLES, home) } else { (CLUSTER_ROLES, None) };
-let name = text(&reference["name"]);
-Ok(self.store.get(roles, &Key::new(namespace, name)).ok_or_else(|| not_found(roles, name))?)
-}
+    pub(super) fn role(&self, reference: &Value, home: Option<&str>) -> Result<&Stored, ApiError> {
+        let (roles, namespace) =
+            if reference["kind"] == "Role" { (ROLES, home) } else { (CLUSTER_ROLES, None) };
+        let name = text(&reference["name"]);
+        Ok(self.store.get(roles, &Key::new(namespace, name)).ok_or_else(|| not_found(roles, name))?)
+    }
 
-pub(super) fn authorize(&self, user: &User, access: &Access<'_>) -> Result<(), ApiError> {
+    pub(super) fn authorize(&self, user: &User, access: &Access<'_>) -> Result<(), ApiError> {
         if self.allows(user, access) {
             return Ok(());
         }

@@ -44,8 +44,8 @@ pub(super) struct Target<'a> {
     pub(super) subresource: &'a str,
     pub(super) manager: &'a str,
     pub(super) dry_run: bool,
-/// None for the cluster's own controllers.
-pub(super) user: Option<&'a User>,
+    /// None for the cluster's own controllers.
+    pub(super) user: Option<&'a User>,
     pub(super) mutate: Option<&'a dyn Fn(&mut Value)>,
 }
 
@@ -57,7 +57,8 @@ impl<'a> Target<'a> {
             key,
             subresource: "",
             manager: "kube-controller-manager",
-            dry_run: false, user: None,
+            dry_run: false,
+            user: None,
             mutate: None,
         }
     }
@@ -129,14 +130,27 @@ impl Server {
         if key.name().is_empty() && !creates {
             return Err(bad_request(format!("{request:?} needs a name")));
         }
+        let is_unsafe = |segment: &&str| matches!(*segment, "." | "..") || segment.contains(['/', '%']);
+        if let Some(segment) =
+            key.namespace().into_iter().chain((!creates).then_some(key.name())).find(is_unsafe)
+        {
+            return Err(bad_request(format!("{segment:?} cannot be part of a URL's path")));
+        }
         let name = if creates && subresource.is_empty() { "" } else { key.name() };
         let access = Access { name, subresource, ..Access::new(request.verb(), served, key.namespace()) };
         self.authorize(caller.user, &access)?;
 
         let resource = self.resource(served)?;
         let (manager, dry_run) = (request.manager.as_deref().unwrap_or("unknown"), request.dry_run);
-        let target =
-            Target { resource: &resource, key: &key, subresource, manager, dry_run, user: Some(caller.user), mutate: caller.mutate };
+        let target = Target {
+            resource: &resource,
+            key: &key,
+            subresource,
+            manager,
+            dry_run,
+            user: Some(caller.user),
+            mutate: caller.mutate,
+        };
         if matches!(request.operation, Operation::Patch(Patch::Apply(_) | Patch::ForceApply(_))) {
             if request.manager.is_none() {
                 return Err(ApiError::new(

@@ -53,7 +53,7 @@ impl Server {
             prepare::for_create(kind, &mut object, &mut self.addresses);
         }
         self.admit(target, &object, &Value::Null)?;
-validate(target, &object, None)?;
+        validate(target, &object, None)?;
         if !take(&mut object, "metadata.resourceVersion").is_null() && !target.dry_run {
             return Err(ApiError::new(
                 Reason::Internal,
@@ -92,7 +92,7 @@ validate(target, &object, None)?;
             set(&mut object, "metadata.generation", generation + 1);
         }
         self.admit(target, &object, old)?;
-validate(target, &object, Some(old))?;
+        validate(target, &object, Some(old))?;
         if object == *old && managers.same_as(&live.managers) {
             return Ok(live.clone());
         }

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 use super::{
     catalog::ScalePaths,
-    store::Stored, errors::{bad_request, conflict, not_modelled},
+    errors::{bad_request, conflict, not_modelled},
     routing::{Server, Target},
+    store::Stored,
     write::edit,
 };
 use crate::json::{at, copy, set, take};
@@ -42,23 +43,35 @@ impl Server {
             _ => return Err(not_modelled("this verb on the scale subresource")),
         };
         RawObject::from_value(&scale_of(&written.value, paths))
-            .map_err(|error| bad_request(error.to_string())) }
+            .map_err(|error| bad_request(error.to_string()))
+    }
 
-fn rescale(&mut self, target: &Target<'_>, live: &Arc<Stored>, paths: &ScalePaths, scale: &Value) -> Result<Arc<Stored>, ApiError> {
-    if let Some(uid) = scale["metadata"]["uid"].as_str().filter(|uid| *uid != live.uid()) {
-        let why = format!("Precondition failed: UID in precondition: {uid}, UID in object meta: {}", live.uid());
-        return Err(conflict(&target.resource.bucket, target.key.name(), &why));
+    fn rescale(
+        &mut self,
+        target: &Target<'_>,
+        live: &Arc<Stored>,
+        paths: &ScalePaths,
+        scale: &Value,
+    ) -> Result<Arc<Stored>, ApiError> {
+        if let Some(uid) = scale["metadata"]["uid"].as_str().filter(|uid| *uid != live.uid()) {
+            let why = format!(
+                "Precondition failed: UID in precondition: {uid}, UID in object meta: {}",
+                live.uid()
+            );
+            return Err(conflict(&target.resource.bucket, target.key.name(), &why));
+        }
+        let (object, mut managers) = (scaled(target.view(live), paths, scale)?, live.managers.clone());
+        // Ownership is worked out on the Scale, which is not tracked while nobody owns its one field, and
+        // which leaves out a zero.
+        if managers.own(&paths.wanted) && at(&object, &paths.wanted) != at(&live.value, &paths.wanted) {
+            let mut tracked = object.clone();
+            if at(&tracked, &paths.wanted) == 0 {
+                take(&mut tracked, &paths.wanted);
+            }
+            managers.update(&target.writer(&self.now), &live.value, &tracked);
+        }
+        self.save(target, live, object, managers)
     }
-    let (object, mut managers) = (scaled(target.view(live), paths, scale)?, live.managers.clone());
-    // Ownership is worked out on the Scale, which is not tracked while nobody owns its one field, and
-    // which leaves out a zero.
-    if managers.own(&paths.wanted) && at(&object, &paths.wanted) != at(&live.value, &paths.wanted) {
-        let mut tracked = object.clone();
-        if at(&tracked, &paths.wanted) == 0 { take(&mut tracked, &paths.wanted); }
-        managers.update(&target.writer(&self.now), &live.value, &tracked);
-    }
-    self.save(target, live, object, managers)
-}
 }
 
 /// `object` with the replicas and the precondition of `scale`.

@@ -14,7 +14,8 @@ use super::{
 use crate::{
     fields::{Managers, Writer},
     json::{fill, set, take, text},
-    rules::{Findings, prepare}, schema::custom::Nulls,
+    rules::{Findings, prepare},
+    schema::custom::Nulls,
 };
 
 type Written = Result<Arc<Stored>, ApiError>;
@@ -158,16 +159,21 @@ pub(super) fn edit(object: &mut Value, patch: &Patch) -> Result<(), ApiError> {
 
 /// Where an object that is to be decoded came from.
 #[derive(Clone, Copy)]
-pub(super) enum Arrival { Body, Patched, Applied, Mutated }
+pub(super) enum Arrival {
+    Body,
+    Patched,
+    Applied,
+    Mutated,
+}
 
 /// Decodes an object and puts it in the request's namespace.
 pub(super) fn decode(target: &Target<'_>, object: &mut Value, arrival: Arrival) -> Result<(), ApiError> {
-let (reason, nulls) = match arrival {
-Arrival::Body => (Reason::BadRequest, Nulls::Dropped),
-Arrival::Patched => (Reason::Invalid, Nulls::Dropped),
-Arrival::Applied => (Reason::Internal, Nulls::Kept),
-Arrival::Mutated => (Reason::Internal, Nulls::Dropped),
-};
+    let (reason, nulls) = match arrival {
+        Arrival::Body => (Reason::BadRequest, Nulls::Dropped),
+        Arrival::Patched => (Reason::Invalid, Nulls::Dropped),
+        Arrival::Applied => (Reason::Internal, Nulls::Kept),
+        Arrival::Mutated => (Reason::Internal, Nulls::Dropped),
+    };
     let kind = target.resource.kind();
     target.resource.decode(object, nulls).map_err(|error| {
         ApiError::new(reason, format!("the body cannot be handled as a {}: {error}", kind.name()))
