@@ -91,9 +91,8 @@ async fn perform(objects: &Endpoint, step: &Step) -> Result<Value, ApiError> {
         }
         object
     };
-    // A real server takes a write to the status of a missing Service for a create.
-    if subresource.is_some() && objects.served.kind().name() == "Service" {
-        objects.get(name).await?;
+    if is_listed_difference(&endpoint, step).await {
+        return endpoint.get(name).await;
     }
     let body = step.body.clone();
     match action {
@@ -124,6 +123,20 @@ async fn perform(objects: &Endpoint, step: &Step) -> Result<Value, ApiError> {
             let references = [reference_to(&objects.get("a").await?)];
             endpoint.merge("b", json!({"metadata": {"ownerReferences": references}})).await
         }
+    }
+}
+
+/// The writes that `docs/fake-cluster.md` says a real server treats otherwise. A read takes their place.
+async fn is_listed_difference(endpoint: &Endpoint, step: &Step) -> bool {
+    let replicas = |scale: &Value| scale["spec"]["replicas"].as_i64().unwrap_or_default();
+    match step.subresource {
+        Some("status") => {
+            endpoint.served.kind().name() == "Service" && endpoint.get(step.name).await.is_err()
+        }
+        Some("scale") => {
+            endpoint.get(step.name).await.is_ok_and(|scale| replicas(&scale) == replicas(&step.body))
+        }
+        _ => false,
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
             pod(place(spec, "jobTemplate.spec.template.spec"));
         }
         "Role" | "ClusterRole" => keep_null_rules(kind, object),
-"RoleBinding" | "ClusterRoleBinding" => binding(object),
+        "RoleBinding" | "ClusterRoleBinding" => binding(object),
         "NetworkPolicy" => {
             let egress = !object["spec"]["egress"].is_null();
             fill(
@@ -55,7 +55,9 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
 
 /// A role without rules is written with a null for them.
 pub(crate) fn keep_null_rules(kind: &Kind, object: &mut Value) {
- if matches!(kind.name(), "Role" | "ClusterRole") { place(object, "rules"); }
+    if matches!(kind.name(), "Role" | "ClusterRole") {
+        place(object, "rules");
+    }
 }
 
 fn secret(object: &mut Value) {

@@ -8,7 +8,10 @@ use serde_json::Value;
 use super::{
     Findings,
     metadata::{check_finalizer_domains, check_labels},
-    workload::{check_generated_selector, check_job, check_name, check_pod, check_port, check_replicated, check_selector},
+    workload::{
+        check_generated_selector, check_job, check_name, check_pod, check_port, check_replicated,
+        check_selector,
+    },
 };
 use crate::json::{at, entries, items, text};
 
@@ -26,7 +29,8 @@ pub(crate) fn check(kind: &Kind, object: &Value, found: &mut Findings) {
         "Pod" => check_pod("spec", spec, &Value::Null, found),
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => check_replicated(spec, found),
         "Job" => {
-            check_selector(spec, found); check_generated_selector(object, found);
+            check_selector(spec, found);
+            check_generated_selector(object, found);
             check_job("spec", spec, found);
         }
         "CronJob" => {

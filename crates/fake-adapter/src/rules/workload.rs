@@ -57,7 +57,9 @@ pub(super) fn check_selector(spec: &Value, found: &mut Findings) {
 pub(super) fn check_generated_selector(job: &Value, found: &mut Findings) {
     const LABEL: &str = "batch.kubernetes.io/controller-uid";
     let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
-    if spec["manualSelector"] == true || spec["selector"].is_null() { return; }
+    if spec["manualSelector"] == true || spec["selector"].is_null() {
+        return;
+    }
     let labels = at(spec, "template.metadata.labels");
     for label in ["controller-uid", LABEL].iter().filter(|label| labels[label] != *uid) {
         found.invalid(&format!("spec.template.metadata.labels[{label}]"), labels, &format!("must be {uid}"));

@@ -60,10 +60,10 @@ pub(crate) fn validate(
         return;
     }
     check_limits(schema, value, path, found);
-if !schema.admits(value) {
+    if !schema.admits(value) {
         let message = format!("Invalid value: {path} in body must be of type {}", schema.type_name());
         return found.add(path, "FieldValueTypeInvalid", &message);
-}
+    }
     let inside = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
     match (&schema.shape, value) {
         (Shape::List(item, _), Value::Array(list)) => {

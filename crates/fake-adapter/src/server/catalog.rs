@@ -50,10 +50,12 @@ impl Resource {
 
     /// The object that has nothing set.
     pub(super) fn blank(&self) -> Value {
-        if self.custom { return json!({"metadata": {}}); }
-let mut blank = builtin::blank(&self.schema);
-defaults::keep_null_rules(self.kind(), &mut blank);
-blank
+        if self.custom {
+            return json!({"metadata": {}});
+        }
+        let mut blank = builtin::blank(&self.schema);
+        defaults::keep_null_rules(self.kind(), &mut blank);
+        blank
     }
 
     /// Prunes, normalises and defaults an object as it arrives.
