@@ -7,7 +7,7 @@ use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    object::{Kind, mark::is_under},
+    object::{Kind, mark::is_under, name::is_dns_label},
     step::{Account, Context, Result},
 };
 
@@ -44,25 +44,26 @@ pub(crate) struct Ledger {
     entries: BTreeSet<Entry>,
     /// The entries that are known to be on the owner, under our finalizer.
     stored: BTreeSet<Entry>,
-    /// The owner has our finalizer but no readable record.
+    /// What [`Proven`] becomes when the record is next stored.
+    proven: BTreeSet<Entry>,
+    /// The owner has our finalizer, but its record is damaged and this process does not know what it held.
     lost: bool,
 }
 
-/// The record that this process last saw or wrote, from which an erased one is rebuilt.
+/// The entries that this process has stored and seen to work, from which an erased record is rebuilt. One that was
+/// edited in and never worked is not among them, so that it can be edited out again.
 #[derive(Default)]
-struct LastRecord(String);
+struct Proven(BTreeSet<Entry>);
 
 fn annotation(controller: &str) -> String {
     format!("inventory.kelson.dev/{controller}")
 }
 
-/// One bad entry does not hide the others.
-fn parse(text: &str) -> impl Iterator<Item = Entry> {
-    let record = serde_json::from_str::<Record<Vec<serde_json::Value>>>(text).ok();
-    record
-        .into_iter()
-        .flat_map(|record| record.entries)
-        .filter_map(|entry| serde_json::from_value(entry).ok())
+/// The entries of a record, with `None` for each that is garbled. One bad entry does not hide the others.
+fn parse(text: &str) -> Vec<Option<Entry>> {
+    let entries = serde_json::from_str::<Record<Vec<serde_json::Value>>>(text).map(|record| record.entries);
+    let is_sound = |entry: &Entry| entry.namespace.as_deref().is_none_or(is_dns_label);
+    entries.into_iter().flatten().map(|entry| serde_json::from_value(entry).ok().filter(is_sound)).collect()
 }
 
 impl Ledger {
@@ -75,15 +76,16 @@ impl Ledger {
     pub(crate) fn open(cx: &Context) {
         let (env, metadata) = (cx.env(), cx.metadata());
         let text = metadata.annotations.as_ref().and_then(|all| all.get(&annotation(&env.name)));
-        let last = cx.recall(|last: &mut LastRecord| (Some(&last.0) != text).then(|| last.0.clone()));
-        let read = |text: Option<&String>| -> BTreeSet<Entry> {
-            let moved = |entry: Entry| Entry { step: env.former.current_path(&entry.step), ..entry };
-            text.into_iter().flat_map(|text| parse(text)).map(moved).collect()
-        };
-        let (found, held) = (read(text), cx.has_finalizer(&Self::finalizer(&env.name)));
+        let read = text.map(|text| parse(text)).unwrap_or_default();
+        let is_damaged = read.is_empty() || read.contains(&None);
+        let moved = |entry: Entry| Entry { step: env.former.current_path(&entry.step), ..entry };
+        let found: BTreeSet<_> = read.into_iter().flatten().map(moved).collect();
+        let proven = cx.recall(|proven: &mut Proven| Some(proven.0.clone()));
+        let held = cx.has_finalizer(&Self::finalizer(&env.name));
         let ledger = Self {
-            entries: read(last.as_ref()).into_iter().chain(found.iter().cloned()).collect(),
-            lost: held && found.is_empty(),
+            lost: held && is_damaged && proven.is_none(),
+            entries: proven.iter().flatten().chain(&found).cloned().collect(),
+            proven: proven.unwrap_or_default(),
             stored: if held { found } else { BTreeSet::new() },
         };
         cx.in_pass(|slot: &mut Self| *slot = ledger);
@@ -109,8 +111,9 @@ impl Ledger {
     pub(super) async fn record(cx: &Context, entries: &[Entry], finalizer: Option<&str>) -> Result {
         let is_stored = cx.in_pass(|ledger: &mut Self| {
             for entry in entries {
-                ledger.entries.retain(|old| !old.is_replaced_by(entry));
-                ledger.entries.insert(entry.clone());
+                if ledger.entries.insert(entry.clone()) | ledger.proven.insert(entry.clone()) {
+                    ledger.entries.retain(|old| old == entry || !old.is_replaced_by(entry));
+                }
             }
             entries.iter().all(|entry| ledger.stored.contains(entry))
         });
@@ -135,12 +138,26 @@ impl Ledger {
             also(metadata);
         })
         .await?;
-        cx.in_pass(|ledger: &mut Self| ledger.stored = entries);
-        match text {
-            Some(text) => cx.remember(|last: &mut LastRecord| last.0 = text),
-            None => _ = cx.recall(|last: &mut LastRecord| Some(std::mem::take(last))),
+        let proven: BTreeSet<_> = cx.in_pass(|ledger: &mut Self| {
+            ledger.stored = entries;
+            ledger.proven.intersection(&ledger.stored).cloned().collect()
+        });
+        if proven.is_empty() {
+            cx.recall(|known: &mut Proven| Some(std::mem::take(known)));
+        } else {
+            cx.remember(|known: &mut Proven| known.0 = proven);
         }
         Ok(())
+    }
+
+    /// Stores the record as it now is, in the middle of a pass.
+    pub(super) async fn save(cx: &Context) -> Result {
+        Self::store(cx, |_| {}).await
+    }
+
+    /// Notes that the objects under `entry` could be read.
+    pub(super) fn prove(cx: &Context, entry: &Entry) {
+        cx.in_pass(|ledger: &mut Self| ledger.proven.insert(entry.clone()));
     }
 
     pub(super) fn entries(cx: &Context, wanted: impl Fn(&str) -> bool) -> Vec<Entry> {

@@ -1,6 +1,7 @@
 //! Recording, keeping, pruning and tearing down what an owner made.
 
 mod adopt;
+mod failures;
 mod keep;
 mod keeper;
 mod ledger;
@@ -11,6 +12,7 @@ mod survey;
 mod sweep;
 mod vanished;
 
+pub(crate) use failures::gather_briefly;
 pub(crate) use keep::{Kept, Ownership, Slot, name_clash};
 pub(crate) use keeper::{Keeper, concurrently};
 pub(crate) use ledger::Ledger;

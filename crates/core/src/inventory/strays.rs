@@ -24,6 +24,7 @@ pub(crate) async fn sweep_strays(cx: &Context) -> Result<Outcome> {
     };
     let clusters = description.trusts.iter().flat_map(|trust| trust.clusters.iter().cloned()).collect();
     let trust = || Trust {
+        number: 0,
         operator: true,
         service_accounts: true,
         kubeconfigs: true,

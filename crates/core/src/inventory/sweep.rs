@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{
-    Keeper, concurrently,
+    Keeper, concurrently, gather_briefly,
     keeper::Owned,
     ledger::{Entry, Ledger},
     survey::Survey,
 };
 use crate::{
     object::marks,
-    step::{Error, Outcome, Result},
+    step::{Outcome, Result},
 };
 
 /// The clean-up of an external node. It is run only if the node is recorded and unwanted.
@@ -46,10 +46,7 @@ impl Keeper<'_> {
         externals.retain(|entry| !self.state.lock().wanted.contains(entry) && unwanted(&entry.step));
         entries.extend(self.state.lock().implied.iter().cloned());
 
-        let mut surveys = Vec::new();
-        for entry in entries {
-            surveys.extend(self.survey(entry).await?);
-        }
+        let surveys = self.survey_all(entries).await?;
         let doomed = surveys.iter().flat_map(|survey| &survey.rest).filter(|owned| unwanted(&owned.path));
         match doomed.max_by_key(|owned| (owned.order(), !owned.object.is_terminating())) {
             // The watch will say when it has gone, so waiting costs no request.
@@ -79,6 +76,11 @@ impl Keeper<'_> {
         let surveys: Vec<_> = surveys?.into_iter().flatten().collect();
 
         let mut waves = self.removals(&surveys, unwanted);
+        let objects = surveys.iter().flat_map(|survey| &survey.rest).map(|owned| &owned.object);
+        let rights: BTreeSet<_> = objects
+            .filter(|object| object.kind().group() == "rbac.authorization.k8s.io")
+            .map(|object| object.uid())
+            .collect();
         let mut gone = BTreeSet::new();
         let mut clean_ups: BTreeMap<_, _> =
             clean_ups.into_iter().map(|clean_up| (clean_up.path, clean_up)).collect();
@@ -99,6 +101,11 @@ impl Keeper<'_> {
         let mut outcome = Ok(Outcome::done());
         while let Some((_, wave)) = waves.pop_last().filter(|_| outcome.as_ref().is_ok_and(Outcome::is_done))
         {
+            // Once its rights are gone, the account could not tell a restarted operator that an entry is empty.
+            if !gone.is_empty() && wave.keys().any(|id| rights.contains(id)) {
+                self.retire_empty(&surveys, &gone);
+                Ledger::save(self.cx).await?;
+            }
             let (ids, removals): (Vec<_>, Vec<_>) = wave.into_iter().unzip();
             let results = concurrently(removals).await;
             let finished = ids
@@ -106,7 +113,7 @@ impl Keeper<'_> {
                 .zip(&results)
                 .filter(|(_, result)| result.as_ref().is_ok_and(Outcome::is_done));
             gone.extend(finished.map(|(id, _)| id));
-            outcome = Error::gather(results);
+            outcome = gather_briefly(results);
         }
         externals
             .iter()
@@ -139,10 +146,7 @@ impl Keeper<'_> {
     }
 
     fn may_retire(&self, survey: &Survey, unwanted: Unwanted<'_>) -> bool {
-        let state = self.state.lock();
-        !state.wanted.contains(&survey.entry)
-            && !state.implied.contains(&survey.entry)
-            && survey.rest.iter().all(|owned| unwanted(&owned.path))
+        !self.needs(&survey.entry) && survey.rest.iter().all(|owned| unwanted(&owned.path))
     }
 
     /// Retires the entries that the server has shown to be empty, and lets go of the watches that only they needed.
@@ -151,9 +155,7 @@ impl Keeper<'_> {
             survey.confirmed && survey.rest.iter().all(|owned| gone.contains(owned.object.uid()))
         };
         let (empty, needed): (Vec<_>, Vec<_>) = surveys.iter().partition(is_empty);
-        let watches = |Survey { entry, place, .. }: &Survey| {
-            self.cx.env().managed_watches(&place.identity, &place.served, entry.namespace.as_deref())
-        };
+        let watches = |survey| self.watches_of(survey);
         let needed: BTreeSet<_> = needed.into_iter().flat_map(watches).collect();
         for survey in empty {
             Ledger::retire(self.cx, &survey.entry);

@@ -106,6 +106,8 @@ type Rule = Arc<dyn Fn(&ObjectMeta, &Account) -> bool + Send + Sync>;
 /// Which accounts a step may use, whether its own function chose them or an inventory names them.
 #[derive(Clone, Default)]
 pub(crate) struct Trust {
+    /// Tells the policies of one tree apart. That of the steps outside any `with_config` is zero.
+    pub(crate) number: usize,
     pub(crate) operator: bool,
     pub(crate) service_accounts: bool,
     pub(crate) kubeconfigs: bool,

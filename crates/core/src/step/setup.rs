@@ -197,6 +197,11 @@ impl<'a> Setup<'a> {
         self.trust = trust;
     }
 
+    /// A number above zero that no other step has.
+    pub(crate) fn number(&self) -> usize {
+        self.description.steps
+    }
+
     /// The step manages objects whose paths lie under its own.
     pub(crate) fn scope(&mut self, inventoried: bool) {
         self.description.scopes.insert(self.path.clone());

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    object::{Identity, Kind, Selector},
+    object::{Identity, Key, Kind, Selector},
     port::{Change, Holder},
 };
 
@@ -17,6 +17,13 @@ pub(crate) struct Target {
     pub(crate) kind: Kind,
     pub(crate) namespace: Option<String>,
     pub(crate) name: Option<String>,
+}
+
+impl Target {
+    pub(crate) fn one(identity: &Identity, kind: &Kind, key: &Key) -> Self {
+        let namespace = key.namespace().map(String::from);
+        Self { identity: identity.clone(), kind: kind.clone(), namespace, name: Some(key.name().into()) }
+    }
 }
 
 pub(crate) type Tracks = BTreeSet<(Target, Selector)>;

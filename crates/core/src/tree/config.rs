@@ -73,6 +73,7 @@ impl<P> WithConfig<P> {
 #[async_trait]
 impl<P: Send + 'static> Step<P> for WithConfig<P> {
     fn setup(&mut self, setup: &mut Setup<'_>) {
+        Arc::make_mut(&mut self.trust).number = setup.number();
         let trust = &self.trust;
         setup.label("with config");
         if trust.service_accounts {
@@ -95,9 +96,13 @@ impl<P: Send + 'static> Step<P> for WithConfig<P> {
         let account = (self.choose)(cx, owner)?.or_namespace(cx.key().namespace());
         let cx = cx.acting_as(account, self.trust.clone());
         // A teardown goes by the inventory's accounts. The context refuses this one if a step tries to use it.
-        if !cx.is_tearing_down() {
-            cx.check_account(cx.account())?;
-        }
-        self.step.run(&cx, owner).await
+        let result = match cx.check_account(cx.account()) {
+            Err(refusal) if !cx.is_tearing_down() => Err(refusal),
+            _ => self.step.run(&cx, owner).await,
+        };
+        cx.drop_former_identities().await;
+        // This step's own watch is that of the current account's ServiceAccount or Secret, whatever the others did.
+        cx.renew();
+        result
     }
 }

@@ -25,3 +25,9 @@ pub(super) fn rank(kind: &Kind) -> u32 {
 pub(super) fn defines(definition: &Value, kind: &Kind) -> bool {
     definition["spec"]["group"] == kind.group() && definition["spec"]["names"]["kind"] == kind.name()
 }
+
+/// Whether a CRD serves the version of `kind`.
+pub(super) fn serves(definition: &Value, kind: &Kind) -> bool {
+    let mut versions = definition["spec"]["versions"].as_array().into_iter().flatten();
+    versions.any(|version| version["name"] == kind.version() && version["served"] == true)
+}

@@ -18,6 +18,7 @@ mod child_set;
 mod config;
 mod family;
 mod finalizer;
+mod install;
 mod install_order;
 mod objects;
 mod recover;

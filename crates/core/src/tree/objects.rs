@@ -1,18 +1,19 @@
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{FutureExt, TryFutureExt, future::ready};
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{family::Render, install_order, sync::Describe};
+use super::{
+    family::Render,
+    install::{Item, install},
+    sync::Describe,
+};
 use crate::{
-    inventory::{Keeper, Kept, Ledger, Ownership, Slot, concurrently},
-    manage::{Desired, Options},
-    object::{Key, Kind, RawObject, Served, mark::Mark},
-    port::Reason,
-    status::Readiness,
-    step::{Action, Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
+    inventory::{Keeper, Ledger},
+    manage::Options,
+    object::RawObject,
+    step::{Context, Outcome, Result, SendFn2, Setup, Step, View},
 };
 
 /// A step that keeps a list of objects of any kinds: it applies them in order, repairs them, prunes what leaves the
@@ -38,12 +39,6 @@ pub struct Objects<P> {
     desired: Render<P, Vec<Value>>,
     options: Options,
     describe: Vec<Describe>,
-}
-
-struct Item {
-    kind: Kind,
-    key: Key,
-    json: Value,
 }
 
 impl<P: Send + Sync + 'static> Objects<P> {
@@ -96,18 +91,7 @@ impl<P: Send + Sync + 'static> Objects<P> {
 
     async fn items(&self, cx: &Context, owner: &P) -> Result<Vec<Item>> {
         let objects = (self.desired)(&cx.showing(Vec::new()), owner).await?;
-        let items = objects.into_iter().enumerate().map(|(index, json)| {
-            let text = |value: &Value, what: &str| {
-                let missing = || Error::terminal(format!("object {} has no {what}", index + 1));
-                value.as_str().filter(|text| !text.is_empty()).map(String::from).ok_or_else(missing)
-            };
-            let kind =
-                format!("{}/{}", text(&json["apiVersion"], "apiVersion")?, text(&json["kind"], "kind")?);
-            let key =
-                Key::new(json["metadata"]["namespace"].as_str(), &text(&json["metadata"]["name"], "name")?);
-            Ok(Item { kind: kind.parse().map_err(Error::terminal)?, key, json })
-        });
-        items.collect()
+        (1..).zip(objects).map(|(number, json)| Item::new(number, json)).collect()
     }
 }
 
@@ -135,83 +119,23 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
             }
             return keeper.prune().await;
         }
-        let items = self.items(cx, owner).await?;
-        let install = Install { cx, keeper: &keeper, options: &self.options, unready: Mutex::default() };
-        let outcome = install.all(&items).await?;
-        if outcome.is_waiting() { Ok(outcome) } else { keeper.prune().await }
-    }
-}
-
-/// One pass over a list.
-struct Install<'a> {
-    cx: &'a Context,
-    keeper: &'a Keeper<'a>,
-    options: &'a Options,
-    /// The CRDs of the list that are not established yet.
-    unready: Mutex<Vec<&'a Item>>,
-}
-
-impl<'a> Install<'a> {
-    async fn all(&self, items: &'a [Item]) -> Result<Outcome> {
-        let (cx, identity) = (self.cx, self.cx.identity().await?);
-        let mut served = Vec::new();
-        for kind in items.iter().map(|item| &item.kind).collect::<BTreeSet<_>>() {
-            served.extend(cx.env().ports.cache.resolve(&identity, kind).await.ok());
-        }
-        let (mut paths, mut known) = (BTreeSet::new(), Vec::new());
-        for item in items {
-            let Some(served) = served.iter().find(|served| *served.kind() == item.kind) else { continue };
-            if !paths.insert(self.path(served, item)?) {
-                return Err(Error::terminal(format!("{} {} is listed twice", item.kind.name(), item.key)));
+        let items = match self.items(cx, owner).await {
+            Ok(items) => items,
+            Err(error) => {
+                keeper.keep_watching().await;
+                return Err(error);
             }
-            known.push((cx.path(), &item.kind, item.key.namespace()));
-        }
-        self.keeper.reserve(known).await?;
-
-        let mut results = Vec::new();
-        for rank in items.iter().map(|item| install_order::rank(&item.kind)).collect::<BTreeSet<_>>() {
-            let wave = items.iter().filter(|item| install_order::rank(&item.kind) == rank);
-            results.extend(concurrently(wave.map(|item| self.one(item, rank)).collect()).await);
-        }
-        Error::gather(results)
-    }
-
-    fn path(&self, served: &Served, item: &Item) -> Result<String> {
-        Ok(format!(
-            "{}/{}/{}",
-            self.cx.path(),
-            Mark::kind_text(&item.kind),
-            self.cx.locate(served, &item.key)?
-        ))
-    }
-
-    async fn one(&self, item: &'a Item, order: u32) -> Result<Outcome> {
-        let (cx, Item { kind, key, json }) = (self.cx, item);
-        let waiting = |why: String| {
-            cx.plan(cx.path(), Some((kind, key)), Action::Unknown(why.clone()));
-            Ok(Outcome::wait(format!("{} {key}: {why}", kind.name())))
         };
-        let definition =
-            self.unready.lock().iter().copied().find(|crd| install_order::defines(&crd.json, kind));
-        if let Some(definition) = definition {
-            return waiting(format!("its CRD {} is not established", definition.key));
-        }
-        let path = self.path(&cx.resolve(kind).await?, item)?;
-        let ownership = Ownership::WhereLegal;
-        let slot = Slot { kind, path: &path, order, ownership, options: self.options, is_in_use: &|_| false };
-        let kept = self.keeper.keep(&slot, |_, _| ready(Ok(Desired::Object(json.clone())))).await;
-        let is_established =
-            matches!(&kept, Ok(Kept::Stored(stored)) if order > 0 || Readiness::of(stored).is_ready());
-        if kind.is("apiextensions.k8s.io", "CustomResourceDefinition") && !is_established {
-            self.unready.lock().push(item);
-        }
-        match kept {
-            Ok(Kept::Held { why, outcome, .. }) => Ok(outcome.and(Outcome::wait(why))),
-            Ok(_) => Ok(Outcome::done()),
-            Err(error) if cx.is_planning() && error.api_reason() == Some(Reason::NotFound) => {
-                waiting("its namespace does not exist yet".into())
+        let result = match install(cx, &keeper, &self.options, &items).await {
+            // In a plan, what is waited for never comes.
+            Ok(outcome) if !outcome.is_waiting() || cx.is_planning() => keeper.prune().await,
+            unfinished => {
+                keeper.keep_watching().await;
+                unfinished
             }
-            Err(error) => Err(error),
-        }
+        };
+        // It has asked for all that it needs even if it failed, so a kind that has left the list is let go.
+        cx.renew();
+        result
     }
 }

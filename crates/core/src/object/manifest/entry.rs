@@ -189,6 +189,6 @@ fn is_residue(key: &str) -> bool {
         marks::PAUSED_ANNOTATION | marks::ORPHAN_ANNOTATION => false,
         // Applying a Deployment's revision would start a fight with its controller.
         "kubectl.kubernetes.io/last-applied-configuration" | "deployment.kubernetes.io/revision" => true,
-        _ => key.starts_with("kelson.dev/"),
+        _ => key.starts_with("kelson.dev/") || key.starts_with("inventory.kelson.dev/"),
     }
 }

@@ -51,6 +51,7 @@ pub(super) struct Used {
     pub(super) watches: WatchSet,
     pub(super) tracks: Tracks,
     pub(super) identities: Vec<(Account, Identity)>,
+    pub(super) has_watched: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -146,7 +146,7 @@ impl Context {
         let served = self.served(identity, kind).await?;
         let key = self.locate(&served, &key)?;
         if track {
-            self.track(one(identity, kind, &key), &Selector::default());
+            self.track(Target::one(identity, kind, &key), &Selector::default());
         }
         let mut found = None;
         for watch in self.env().watches_over(identity, &served, key.namespace()) {
@@ -162,7 +162,7 @@ impl Context {
         kind: &Kind,
         key: &Key,
     ) -> Result<Option<RawObject>> {
-        self.track(one(identity, kind, key), &Selector::default());
+        self.track(Target::one(identity, kind, key), &Selector::default());
         let watch = WatchKey::new(identity.clone(), kind.clone()).within(key.namespace()).named(key.name());
         Ok(self.store(&watch).await?.get(key))
     }
@@ -225,11 +225,6 @@ impl Context {
         };
         objects.iter().filter_map(|object| object.decode().map_err(report).ok()).collect()
     }
-}
-
-fn one(identity: &Identity, kind: &Kind, key: &Key) -> Target {
-    let namespace = key.namespace().map(String::from);
-    Target { identity: identity.clone(), kind: kind.clone(), namespace, name: Some(key.name().into()) }
 }
 
 fn decode<T: Object>(object: Option<RawObject>) -> Result<Option<T>> {

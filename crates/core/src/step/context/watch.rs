@@ -1,15 +1,18 @@
 //! The owner's dynamic cache: which watches and tracks each step holds.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use futures::future::join_all;
+use futures::future::{join_all, poll_immediate};
 
 use super::Context;
 use crate::{
     object::{Identity, Key, Kind, Selector, Served},
-    port::{Measure, Reason, Store, WatchState, WatchStatus},
-    step::{Error, Outcome, Result, tracker::Target},
-    watch_set::WatchKey,
+    port::{ApiError, Measure, Reason, Store, WatchState, WatchStatus},
+    step::{
+        Error, Result,
+        tracker::{Target, Tracks},
+    },
+    watch_set::{WatchKey, WatchSet},
 };
 
 impl Context {
@@ -18,15 +21,45 @@ impl Context {
     ///
     /// The set is diffed against that of the step's last call: new kinds start informers, gone ones are let go,
     /// and kept ones are untouched. Other steps' sets are not affected. If a kind cannot be watched, the rest
-    /// hold, the error says why, and the owner is woken when it recovers.
+    /// hold, the error says why, and the owner is woken when it recovers. The set lasts until the next call, until
+    /// the step's branch is switched off, or until the owner goes.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::{ConfigMap, Pod as App, Secret};
+    /// use kelson::{Kind, prelude::*};
+    ///
+    /// let follow = step("follow", async |cx, _: &mut App| {
+    ///     cx.watch([(Kind::of::<ConfigMap>(), "settings".into()), (Kind::of::<Secret>(), "token".into())]).await
+    /// });
+    /// ```
     pub async fn watch(&self, objects: impl IntoIterator<Item = (Kind, Key)> + Send) -> Result {
         let objects: Vec<_> = objects.into_iter().collect();
-        let cx = self.enter(&self.frame.path, &format!("{}#watch", self.frame.slot).into());
+        let cx = self.enter(&self.frame.path, &self.watch_slot());
+        self.frame.used.lock().has_watched = true;
         let identity = cx.identity().await?;
-        let reads = objects.iter().map(|(kind, key)| cx.fetch(&identity, kind, key.clone(), true));
-        let results = join_all(reads).await;
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
+        objects.into_iter().for_each(|(kind, key)| kinds.entry(kind).or_default().push(key));
+        let results = join_all(kinds.iter().map(|(kind, keys)| cx.watch_kind(&identity, kind, keys))).await;
         cx.renew();
-        Error::gather(results.into_iter().map(|result| result.map(|_| Outcome::done()))).map(drop)
+        results.into_iter().filter_map(Result::err).reduce(Error::and).map_or(Ok(()), Err)
+    }
+
+    async fn watch_kind(&self, identity: &Identity, kind: &Kind, keys: &[Key]) -> Result {
+        let (served, mut watches) = (self.served(identity, kind).await?, WatchSet::new());
+        for key in keys {
+            let key = self.locate(&served, key)?;
+            self.track(Target::one(identity, kind, &key), &Selector::default());
+            watches.extend(self.env().watches_over(identity, &served, key.namespace()));
+        }
+        join_all(watches.iter().map(|watch| self.store(watch)))
+            .await
+            .into_iter()
+            .try_for_each(|store| store.map(drop))
+    }
+
+    /// The set of [`watch`](Self::watch) lasts until the next call, so it is kept apart from what the step reads.
+    fn watch_slot(&self) -> Arc<str> {
+        format!("{}#watch", self.frame.slot).into()
     }
 
     /// Lets go of every watch and track of this owner, as its deletion does. Steps take theirs again when they
@@ -52,6 +85,16 @@ impl Context {
         let used = self.frame.used.lock();
         self.env().ports.cache.hold(&self.pass.holder, &self.frame.slot, &used.watches);
         self.env().tracker.lock().retain(&self.pass.holder, &self.frame.slot, &used.tracks);
+        if self.is_switched_off() && !used.has_watched {
+            let slot = self.watch_slot();
+            self.env().ports.cache.hold(&self.pass.holder, &slot, &WatchSet::new());
+            self.env().tracker.lock().retain(&self.pass.holder, &slot, &Tracks::new());
+        }
+    }
+
+    /// The watches that the step has asked for in this run.
+    pub(crate) fn asked_for(&self) -> WatchSet {
+        self.frame.used.lock().watches.clone()
     }
 
     /// Takes back that the step asked for `key` in this run.
@@ -78,10 +121,18 @@ impl Context {
         store.map_err(|error| Error::from(error).context(format_args!("cannot watch {}", key.kind())))
     }
 
+    /// How `kind` is served. A cluster that is slow to say so holds no worker.
+    pub(crate) async fn discover(&self, identity: &Identity, kind: &Kind) -> Result<Served, ApiError> {
+        let mut resolving = self.env().ports.cache.resolve(identity, kind);
+        match poll_immediate(&mut resolving).await {
+            Some(known) => known,
+            None => self.pass.parked(resolving).await,
+        }
+    }
+
     /// How `kind` is served. If it is not, the owner is woken when it comes to be.
     pub(crate) async fn served(&self, identity: &Identity, kind: &Kind) -> Result<Served> {
-        let cache = &self.env().ports.cache;
-        let missing = match cache.resolve(identity, kind).await {
+        let missing = match self.discover(identity, kind).await {
             Err(error) if error.reason() == Reason::UnknownKind => error,
             resolved => return Ok(resolved?),
         };
@@ -94,7 +145,7 @@ impl Context {
             return Err(missing.into());
         }
         self.let_go(&probe);
-        Ok(cache.resolve(identity, kind).await?)
+        Ok(self.discover(identity, kind).await?)
     }
 
     /// Call it before the read, so that no change can slip between the two.
