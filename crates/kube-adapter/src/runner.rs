@@ -121,6 +121,11 @@ impl Runner {
         operator.run(ports, shutdown).await.map_err(Error::Run)
     }
 
+    /// The namespace that the kubeconfig's context names, or the Pod's own.
+    pub fn default_namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
     /// Uncached connections to the clusters. Each call makes new connection pools.
     pub fn connector(&self) -> Arc<dyn Connector> {
         let metrics = self.probes.as_ref().map(|(_, metrics)| metrics.requests().clone());

@@ -2,6 +2,7 @@
 
 mod audit;
 mod control_plane;
+mod examples;
 mod namespace;
 mod objects;
 mod process;

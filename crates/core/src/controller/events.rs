@@ -22,6 +22,7 @@ use series::Series;
 use crate::{
     object::{Identity, Kind, Served},
     port::{ApiError, Event, Events, Measure, Operation, Ports, Reason, Request},
+    step::Fence,
 };
 
 /// The pace of all writes together. What exceeds it waits in the buffer.
@@ -37,6 +38,7 @@ pub(crate) struct Recorder {
 
 struct Shared {
     ports: Ports,
+    fence: Option<Fence>,
     buffer: Mutex<Buffer>,
     /// How many flushes are under way.
     flushes: AtomicUsize,
@@ -45,10 +47,11 @@ struct Shared {
     drained: event_listener::Event,
 }
 
-/// Starts the task that writes events.
-pub(crate) fn start(ports: &Ports) -> Recorder {
+/// Starts the task that writes events. Those that fall due while the fence is closed are dropped.
+pub(crate) fn start(ports: &Ports, fence: Option<Fence>) -> Recorder {
     let shared = Arc::new(Shared {
         ports: Ports { events: None, ..ports.clone() },
+        fence,
         buffer: Mutex::default(),
         flushes: AtomicUsize::new(0),
         work: event_listener::Event::new(),
@@ -114,7 +117,12 @@ impl Shared {
                 continue;
             };
             self.wait_for_turn(&mut pace).await;
-            let result = runtime.timeout(WRITE_TIMEOUT, self.write(&served, &batch, &mut written)).await;
+            let result = match self.fence.as_ref().map_or(Some(WRITE_TIMEOUT), |fence| fence()) {
+                Some(left) => {
+                    runtime.timeout(left.min(WRITE_TIMEOUT), self.write(&served, &batch, &mut written)).await
+                }
+                None => Some(Err(ApiError::new(Reason::Unavailable, "this process is not the leader"))),
+            };
             if let Err(error) = result.unwrap_or_else(|| Err(ApiError::new(Reason::Timeout, "no reply"))) {
                 (0..batch.count).for_each(|_| self.ports.metrics.observe(Measure::EventDropped));
                 // A missing right would otherwise be logged for every event.

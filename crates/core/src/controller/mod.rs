@@ -2,11 +2,14 @@
 
 mod builder;
 mod events;
+mod graph;
 mod leader;
 mod once;
 mod operator;
 mod parent;
+mod plan;
 mod queue;
+mod rbac;
 mod routing;
 mod run;
 mod settings;
@@ -17,8 +20,9 @@ mod watch;
 mod worker;
 
 pub use builder::Controller;
+pub use graph::Graph;
 pub use leader::LeaderElection;
-pub use once::Plan;
 pub use operator::Operator;
+pub use plan::Plan;
 pub use start::RunError;
 pub use watch::Watch;

@@ -1,6 +1,6 @@
 //! An operator's life: start, lead, drain, stop.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -21,14 +21,16 @@ impl Operator {
         let Self { controllers, reach, values, election, events, grace } = self;
         let elector =
             election.map(|election| Arc::new(Elector::new(election.or_namespace("default"), ports.clone())));
-        let recorder = (events && ports.events.is_none()).then(|| Arc::new(events::start(&ports)));
+        let fence = elector.clone().map(|elector| Arc::new(move || elector.remaining()) as Fence);
+        let recorder =
+            (events && ports.events.is_none()).then(|| Arc::new(events::start(&ports, fence.clone())));
         let shared = Shared {
             events: recorder
                 .clone()
                 .map(|recorder| recorder as Arc<dyn Events>)
                 .or(ports.events.clone())
                 .filter(|_| events),
-            fence: elector.clone().map(|elector| Arc::new(move || elector.remaining()) as Fence),
+            fence,
             ports: ports.clone(),
             reach,
             values,
@@ -36,28 +38,25 @@ impl Operator {
         let mut shutdown = pin!(shutdown);
         let starts: Vec<_> =
             controllers.into_iter().map(|controller| controller.start(&shared).boxed()).collect();
-        let result = match select(try_join_all(starts), &mut shutdown).await {
+        let (mut result, mut is_quiet) = (Ok(()), true);
+        match select(try_join_all(starts), &mut shutdown).await {
             Either::Left((Ok(workers), _)) => {
                 serve(&workers, elector.as_deref(), &ports, shutdown).await;
-                drain(&workers, elector.as_deref(), &ports, grace).await;
-                Ok(())
+                is_quiet = drain(&workers, elector.as_deref(), &ports, grace).await;
             }
-            Either::Left((Err(error), _)) => Err(error),
-            Either::Right(_) => Ok(()),
-        };
-        let release = async {
-            if let Some(elector) = &elector {
-                elector.release().await
-            }
-        };
-        let flush = async {
-            if let Some(recorder) = &recorder {
-                recorder.flush().await
-            }
-        };
+            Either::Left((Err(error), _)) => result = Err(error),
+            Either::Right(_) => {}
+        }
         // Events are writes too, so they go before the Lease does.
-        flush.await;
-        release.await;
+        if let Some(recorder) = &recorder {
+            recorder.flush().await;
+        }
+        match &elector {
+            Some(elector) if is_quiet && result.is_ok() => elector.release().await,
+            // A write of a pass that was stopped may still reach the server, so the Lease must run out.
+            Some(elector) => elector.step_down(),
+            None => {}
+        }
         ports.cache.shut_down();
         result
     }
@@ -87,13 +86,8 @@ async fn serve(
     ports.metrics.observe(Measure::Ready(false));
 }
 
-/// Gives running passes `grace` to finish, and keeps the Lease meanwhile.
-async fn drain(
-    workers: &[Arc<Worker>],
-    elector: Option<&Elector>,
-    ports: &Ports,
-    grace: std::time::Duration,
-) {
+/// Gives running passes `grace` to finish, and keeps the Lease meanwhile. Says whether they all did.
+async fn drain(workers: &[Arc<Worker>], elector: Option<&Elector>, ports: &Ports, grace: Duration) -> bool {
     let drained = || join_all(workers.iter().map(|worker| worker.drained()).collect::<Vec<_>>());
     let lost = async {
         match elector {
@@ -101,10 +95,14 @@ async fn drain(
             None => pending().await,
         }
     };
-    if ports.runtime.timeout(grace, select(drained(), pin!(lost))).await.is_none() {
-        tracing::warn!("stopping the passes that did not finish within {grace:?}");
+    let lost = pin!(lost);
+    match ports.runtime.timeout(grace, select(drained(), lost)).await {
+        Some(Either::Left(_)) => return true,
+        Some(Either::Right(_)) => {}
+        None => tracing::warn!("stopping the passes that did not finish within {grace:?}"),
     }
     workers.iter().for_each(|worker| worker.abort());
     // A pass that blocks its thread cannot be stopped, and must not hold the shutdown up.
-    ports.runtime.timeout(std::time::Duration::from_secs(1), drained()).await;
+    ports.runtime.timeout(Duration::from_secs(1), drained()).await;
+    false
 }

@@ -27,6 +27,7 @@ pub use nested::Nested;
 pub use outcome::Outcome;
 pub use pass::Trigger;
 pub(crate) use pass::{Pass, Refresh};
+pub(crate) use plan::one_line;
 pub use plan::{Action, FieldChange, Planned};
 pub use reader::Reader;
 pub(crate) use setup::{Description, Outline, Rights};

@@ -1,10 +1,13 @@
 //! What a pass would do: one entry for each write, and for each thing that a dry run cannot know.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
 
 use crate::object::{Key, Kind, marks};
+
+/// What stands in for the value of a Secret.
+pub(super) const MASK: &str = "(secret)";
 
 /// One entry of a plan.
 #[derive(Debug, Clone, PartialEq)]
@@ -53,17 +56,71 @@ impl FieldChange {
         collect(String::new(), before, after, &mut changes);
         changes.retain(|change| !is_bookkeeping(&change.field));
         if kind.is("", "Secret") {
-            // kubectl keeps a whole copy of a Secret in an annotation, so those are masked too.
-            let plain = |field: &str| {
-                field == "type" || field.starts_with("metadata") && !field.contains("last-applied")
+            // kubectl keeps a whole copy of a Secret in an annotation, so that is masked too.
+            let is_secret = |field: &str| {
+                field.starts_with("data") || field.starts_with("stringData") || field.contains("last-applied")
             };
-            let values = changes.iter_mut().filter(|change| !plain(&change.field));
+            let values = changes.iter_mut().filter(|change| is_secret(&change.field));
             values
                 .flat_map(|change| change.before.iter_mut().chain(&mut change.after))
-                .for_each(|v| *v = "(secret)".into());
+                .for_each(|v| *v = MASK.into());
         }
         changes
     }
+
+    /// The fields of a new object, without its status and the marks that every managed object gets.
+    pub(crate) fn of_new(kind: &Kind, object: &Value) -> Vec<Self> {
+        let marks = ["ownerReferences", marks::CONTROLLER_LABEL, marks::OWNER_LABEL, marks::MARK_ANNOTATION];
+        let mut fields = Self::between(kind, &Value::Null, object);
+        fields.retain(|Self { field, .. }| match field.split(['.', '[']).next() {
+            Some("status") => false,
+            Some("metadata") => !marks.iter().any(|mark| field.contains(mark)),
+            _ => true,
+        });
+        fields
+    }
+}
+
+impl fmt::Display for FieldChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => write!(f, "~ {}: {before} -> {after}", self.field),
+            (Some(before), None) => write!(f, "- {}: {before}", self.field),
+            (None, after) => write!(f, "+ {}: {}", self.field, after.as_ref().unwrap_or(&Value::Null)),
+        }
+    }
+}
+
+/// A line for the entry, and an indented one for each field.
+impl fmt::Display for Planned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (verb, fields, why) = match &self.action {
+            Action::Create(fields) => ("+ create", &fields[..], None),
+            Action::Change(fields) if fields.is_empty() => ("~ change", &[][..], Some("only who manages it")),
+            Action::Change(fields) => ("~ change", &fields[..], None),
+            Action::Delete => ("- delete", &[][..], None),
+            Action::Unknown(why) => ("? unknown", &[][..], Some(why.as_str())),
+            Action::Skipped => ("! skipped", &[][..], Some("it has effects outside the cluster")),
+        };
+        let mut line = verb.to_owned();
+        line.extend(self.object.iter().map(|(kind, key)| format!(" {} {key}", kind.name())));
+        line.extend((!self.path.is_empty()).then(|| format!(" [{}]", self.path)));
+        line.extend(why.map(|why| format!(": {why}")));
+        f.write_str(&one_line(&line))?;
+        fields.iter().try_for_each(|field| write!(f, "\n    {field}"))
+    }
+}
+
+/// Escapes control characters, so that a user's text can neither forge a line nor drive a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.chars().fold(String::new(), |mut line, c| {
+        if c.is_control() {
+            line.extend(c.escape_default())
+        } else {
+            line.push(c)
+        }
+        line
+    })
 }
 
 fn is_bookkeeping(field: &str) -> bool {

@@ -1,7 +1,7 @@
 use clap::{Parser, Subcommand};
 use kelson_examples::operators;
 
-use super::{Result, output, run::Run};
+use super::{Result, graph::Graph, output, plan::Plan, rbac::Rbac, run::Run};
 
 /// Example operators built on Kelson.
 ///
@@ -19,6 +19,12 @@ enum Command {
     Crds,
     /// Run the operators against the current kubeconfig, or the Pod's account.
     Run(Run),
+    /// Print the least-privilege ClusterRole, derived from the trees.
+    Rbac(Rbac),
+    /// Print an operator's tree and its blocks.
+    Graph(Graph),
+    /// Show what reconciling the owners in a file would do. It changes nothing.
+    Plan(Plan),
 }
 
 impl Cli {
@@ -26,6 +32,9 @@ impl Cli {
         match self.command {
             Command::Crds => output::yaml(&operators::crds()),
             Command::Run(run) => run.execute().await,
+            Command::Rbac(rbac) => rbac.execute(),
+            Command::Graph(graph) => graph.execute(),
+            Command::Plan(plan) => plan.execute().await,
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The command line, with a file for each command that has options.
 
 mod cli;
+mod graph;
 mod output;
+mod plan;
+mod rbac;
 mod run;
 
 pub(crate) use cli::Cli;

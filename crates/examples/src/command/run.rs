@@ -15,7 +15,8 @@ use super::{Result, output};
 #[derive(Args)]
 pub(super) struct Run {
     /// Run only these operators.
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_enum, default_values_t = Example::ALL.to_vec())]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_enum)]
+    #[arg(default_values_t = Example::ALL.to_vec())]
     only: Vec<Example>,
     /// Reconcile only the owners in this namespace. It may be repeated.
     #[arg(long, short, value_name = "NS")]

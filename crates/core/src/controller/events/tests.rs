@@ -43,7 +43,7 @@ impl Server {
 fn started() -> (Recorder, Arc<Server>, Arc<Measures>) {
     let server = Arc::new(Server::default());
     let (ports, measures) = ports(server.clone(), SignedDuration::from_millis(1500));
-    (start(&ports), server, measures)
+    (start(&ports, None), server, measures)
 }
 
 fn event(owner: impl ToString, message: impl ToString) -> Event {

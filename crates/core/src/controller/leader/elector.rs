@@ -136,7 +136,8 @@ impl Elector {
         }
     }
 
-    fn step_down(&self) {
+    /// Stops leading, and leaves the Lease to expire.
+    pub(crate) fn step_down(&self) {
         let led = self.deadline.lock().take().is_some();
         if led {
             self.ports.metrics.observe(Measure::Leader { lease: self.key.name(), leading: false });

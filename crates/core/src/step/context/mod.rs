@@ -4,6 +4,8 @@ mod frame;
 mod identity;
 mod owner;
 mod read;
+mod rehearse;
+mod secret_values;
 mod send;
 mod state;
 mod watch;

@@ -1,13 +1,10 @@
 //! The one place where a pass writes: fenced by leadership, and turned into a dry run by a plan.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
-
-use super::Context;
+use super::{Context, secret_values::SecretValues};
 use crate::{
-    object::{Identity, Key, Kind, RawObject},
+    object::{Identity, Kind, RawObject},
     port::{ApiError, Operation, Reason, Request},
-    step::{Action, Error, FieldChange, Planned, Result},
+    step::{Error, Result},
 };
 
 impl Context {
@@ -64,55 +61,6 @@ impl Context {
         Err(ApiError::new(Reason::Unavailable, "this process is not the leader"))
     }
 
-    async fn rehearse(
-        &self,
-        identity: &Identity,
-        request: &Request,
-        path: &str,
-    ) -> Result<Option<RawObject>, ApiError> {
-        let (cache, kind) = (&self.env().ports.cache, request.served.kind());
-        let mut read = Request::new(&request.served, &request.key, Operation::Get);
-        read.subresource.clone_from(&request.subresource);
-        let before = match request.operation {
-            Operation::Create(_) | Operation::Delete(_) => None,
-            _ => cache.send(identity, &read, None).await.ok().flatten(),
-        };
-        let reply = cache.send(identity, request, None).await?;
-        let json = |object: &Option<RawObject>| {
-            object.as_ref().and_then(|object| object.decode().ok()).unwrap_or_default()
-        };
-        let changes = FieldChange::between(kind, &json(&before), &json(&reply));
-        let action = match request.operation {
-            Operation::Delete(_) => Action::Delete,
-            _ if before.is_none() => Action::Create(changes),
-            _ => Action::Change(changes),
-        };
-        self.plan(path, Some((kind, &request.key)), action);
-        Ok(reply)
-    }
-
-    /// Whether the pass is only planned. Its writes are then dry runs, and nothing else may have an effect.
-    pub fn is_planning(&self) -> bool {
-        self.pass.state.lock().plan.is_some()
-    }
-
-    /// Adds an entry to the plan, if the pass is one.
-    pub(crate) fn plan(&self, path: &str, object: Option<(&Kind, &Key)>, action: Action) {
-        if let Some(plan) = &mut self.pass.state.lock().plan {
-            plan.push(Planned {
-                path: path.into(),
-                object: object.map(|(kind, key)| (kind.clone(), key.clone())),
-                action,
-            });
-        }
-    }
-
-    /// Whether something with outside effects must not run. The plan says so.
-    pub(crate) fn skips_in_plan(&self, path: &str) -> bool {
-        self.plan(path, None, Action::Skipped);
-        self.is_planning()
-    }
-
     /// Records the failure of a write as an event, unless it will be retried quietly.
     pub(crate) fn write_failed(&self, reason: &str, error: Error) -> Error {
         if !error.is_conflict() {
@@ -124,22 +72,10 @@ impl Context {
 
 /// A server or webhook may quote what it rejects.
 fn without_secrets(error: ApiError, request: &Request) -> ApiError {
-    /// Masking anything shorter would garble the message and hide nothing.
-    const SHORTEST: usize = 4;
     let Some(body) = request.body().filter(|_| request.served.kind().is("", "Secret")) else { return error };
-    let entries = ["data", "stringData"].into_iter().filter_map(|field| body[field].as_object()).flatten();
-    let values =
-        entries.map(|(_, value): (_, &Value)| value.as_str().map_or_else(|| value.to_string(), String::from));
-    let mut secrets: Vec<_> = values
-        .flat_map(|text| {
-            [BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()), Some(text)]
-        })
-        .flatten()
-        .filter(|text| text.len() >= SHORTEST)
-        .collect();
-    secrets.sort_by_key(|text| std::cmp::Reverse(text.len()));
-    let mask =
-        |text: &str| secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(secret)"));
+    let mut secrets = SecretValues::default();
+    secrets.learn(body);
+    let mask = |text: &str| secrets.mask(text);
     error.causes().iter().fold(ApiError::new(error.reason(), mask(error.message())), |masked, cause| {
         masked.with_cause(&cause.field, &cause.reason, &mask(&cause.message))
     })

@@ -1,0 +1,107 @@
+//! A pass as a plan: its writes are dry runs, and it notes what they would change.
+
+use serde_json::Value;
+
+use super::{Context, secret_values::SecretValues};
+use crate::{
+    object::{Identity, Key, Kind, RawObject, marks},
+    port::{ApiError, Change, Operation, Reason, Request},
+    step::{Action, FieldChange, Planned, plan::MASK},
+};
+
+impl Context {
+    /// Whether the pass is only planned. Its writes are then dry runs, and nothing else may have an effect.
+    pub fn is_planning(&self) -> bool {
+        self.pass.state.lock().plan.is_some()
+    }
+
+    pub(crate) fn begin_plan(&self) {
+        self.pass.state.lock().plan = Some(Vec::new());
+    }
+
+    /// Adds an entry to the plan, if the pass is one.
+    pub(crate) fn plan(&self, path: &str, object: Option<(&Kind, &Key)>, action: Action) {
+        if let Some(plan) = &mut self.pass.state.lock().plan {
+            let object = object.map(|(kind, key)| (kind.clone(), key.clone()));
+            plan.push(Planned { path: path.into(), object, action });
+        }
+    }
+
+    /// Whether something with outside effects must not run. The plan says so.
+    pub(crate) fn skips_in_plan(&self, path: &str) -> bool {
+        self.plan(path, None, Action::Skipped);
+        self.is_planning()
+    }
+
+    /// The entries, with the values of the owner's Secrets masked wherever a step has copied them.
+    pub(crate) fn finish_plan(&self) -> Vec<Planned> {
+        let mut secrets = self.in_pass(std::mem::take::<SecretValues>);
+        self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
+        // The pass stays a plan, so that a clone of this context can never write.
+        let mut entries = self.pass.state.lock().plan.replace(Vec::new()).unwrap_or_default();
+        for entry in &mut entries {
+            let (Action::Create(fields) | Action::Change(fields)) = &mut entry.action else { continue };
+            for value in fields.iter_mut().flat_map(|field| field.before.iter_mut().chain(&mut field.after)) {
+                if let Some(text) = value.as_str().filter(|text| *text != MASK) {
+                    *value = secrets.mask(text).into();
+                }
+            }
+        }
+        entries
+    }
+
+    /// The cached Secrets that the owner manages or tracks.
+    fn own_secrets(&self) -> Vec<RawObject> {
+        let env = self.env();
+        let watches = self.watches().into_iter().map(|(watch, _)| watch).chain(env.standing.iter().cloned());
+        let mut own = Vec::new();
+        for watch in watches.filter(|watch| watch.kind().is("", "Secret")) {
+            let Some(Ok(store)) = env.ports.cache.try_store(&watch) else { continue };
+            own.extend(store.list(None).into_iter().filter(|secret| {
+                let change = Change::new(watch.clone(), None, Some(secret.clone()));
+                secret.labels().get(marks::OWNER_LABEL).is_some_and(|uid| uid == self.uid())
+                    || env.tracker.lock().woken_by(&change).contains(&self.pass.holder)
+            }));
+        }
+        own
+    }
+
+    /// Sends a dry run, and notes the difference between its reply and what is stored.
+    pub(super) async fn rehearse(
+        &self,
+        identity: &Identity,
+        request: &Request,
+        path: &str,
+    ) -> Result<Option<RawObject>, ApiError> {
+        let (cache, kind) = (&self.env().ports.cache, request.served.kind());
+        let mut read = Request::new(&request.served, &request.key, Operation::Get);
+        read.subresource.clone_from(&request.subresource);
+        let stored = match request.operation {
+            Operation::Create(_) | Operation::Delete(_) => None,
+            _ => match cache.send(identity, &read, None).await {
+                Err(error) if error.reason() == Reason::NotFound => None,
+                reply => reply?,
+            },
+        };
+        let reply = cache.send(identity, request, None).await?;
+        let (before, after) = (json(stored.as_ref()), json(reply.as_ref()));
+        if kind.is("", "Secret") {
+            self.in_pass(|secrets: &mut SecretValues| [&before, &after].map(|secret| secrets.learn(secret)));
+        }
+        let action = match request.operation {
+            // A review is a question in the form of a create.
+            _ if matches!(kind.group(), "authentication.k8s.io" | "authorization.k8s.io") => {
+                return Ok(reply);
+            }
+            Operation::Delete(_) => Action::Delete,
+            _ if stored.is_none() => Action::Create(FieldChange::of_new(kind, &after)),
+            _ => Action::Change(FieldChange::between(kind, &before, &after)),
+        };
+        self.plan(path, Some((kind, &request.key)), action);
+        Ok(reply)
+    }
+}
+
+fn json(object: Option<&RawObject>) -> Value {
+    object.and_then(|object| object.decode().ok()).unwrap_or_default()
+}
