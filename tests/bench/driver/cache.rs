@@ -120,6 +120,8 @@ async fn kelson_store(runner: &Runner) -> (Arc<dyn kelson::port::Store>, usize) 
     let (cache, key) = (runner.ports().cache, key(Kind::of::<Deployment>()));
     sync(&*cache, &WatchSet::from([key.clone()])).await;
     let store = cache.store(&key).await.expect("it has synced");
+    // As with kube's store, the watch is closed and only the objects stay.
+    drop(cache);
     let objects = store.list(None).len();
     (store, objects)
 }

@@ -2,6 +2,7 @@
 
 mod identities;
 mod lists;
+mod process;
 mod requests;
 
 use std::sync::Arc;
