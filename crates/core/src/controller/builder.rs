@@ -6,6 +6,7 @@ use super::{
     Watch,
     parent::Parent,
     settings::{Blueprint, Settings},
+    watch::shielded,
 };
 use crate::{
     inventory::Ledger,
@@ -157,8 +158,13 @@ impl<P: Object> Controller<P> {
         name: &str,
         index: impl Fn(&T) -> Vec<String> + Send + Sync + 'static,
     ) -> Self {
-        let indexer =
-            Arc::new(move |object: &crate::RawObject| object.decode().map(|t| index(&t)).unwrap_or_default());
+        let indexer = Arc::new(move |object: &crate::RawObject| {
+            object
+                .decode()
+                .ok()
+                .and_then(|object| shielded("an index", || index(&object)))
+                .unwrap_or_default()
+        });
         self.settings.indexes.push((Kind::of::<T>(), name.into(), indexer));
         self.watching::<T>()
     }

@@ -1,11 +1,10 @@
 //! The parent reconciler: what happens around the tree in every pass.
 
-use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube_core::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::{
@@ -81,6 +80,7 @@ impl<P: Object> Parent<P> {
         self.tree.setup(setup);
         self.rules.declared = setup.description.conditions.clone();
         self.rules.advisory.insert(PAUSED.into());
+        self.rules.faults().into_iter().for_each(|fault| setup.fail(fault));
     }
 
     fn edit_conditions(&self, owner: &mut P, mut edit: impl FnMut(&mut Vec<Condition>)) {
@@ -134,9 +134,7 @@ impl<P: Object> Parent<P> {
 #[async_trait]
 impl<P: Object> Reconciler for Parent<P> {
     fn refresh(&self) -> Refresh {
-        |owner: &mut dyn Any, stored: &ObjectMeta| {
-            owner.downcast_mut::<P>().map(|owner| *owner.meta_mut() = stored.clone()).is_some()
-        }
+        |owner| owner.downcast_mut().map(P::meta_mut)
     }
 
     async fn reconcile(&self, cx: &Context, stored: &RawObject) -> Result<Outcome> {

@@ -1,3 +1,5 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use crate::{
     object::{Key, Kind, Object},
     port::Change,
@@ -8,7 +10,7 @@ type Filter<T> = Box<dyn Fn(&T, &T) -> bool + Send + Sync>;
 
 /// Which owners a change to a `T` wakes. Given to [`Controller::watch`](super::Controller::watch).
 ///
-/// Its functions run on the informer's task, so they must be quick. To follow one object that an owner names,
+/// Its functions run on the informer's task, so they must be quick; a panic in one wakes every owner. To follow one object that an owner names,
 /// [`track_and_get`](crate::Context::track_and_get) is simpler.
 #[must_use]
 pub struct Watch<T> {
@@ -65,6 +67,13 @@ impl<T: Object> Watch<T> {
                 None => Woken::All,
             }
         };
+        // Whom the change concerns is then unknown, and a needless pass does less harm than a lost one.
+        let owners = move |change: &Change| shielded("a watch", || owners(change)).unwrap_or(Woken::All);
         Mapping { kind: Kind::of::<T>(), owners: Box::new(owners) }
     }
+}
+
+/// Runs the user's code on an informer's task, which other controllers share and a panic must not end.
+pub(super) fn shielded<R>(what: &str, code: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(|_| tracing::error!("the function of {what} panicked")).ok()
 }

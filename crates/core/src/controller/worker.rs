@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     inventory::Vanished,
-    object::{Key, RawObject},
+    object::{Key, RawObject, marks::PAUSED_ANNOTATION},
     port::{Holder, Measure, PassResult},
     step::{Context, Env, Error, Outcome, Pass, Result, Trigger},
     watch_set::WatchKey,
@@ -139,6 +139,7 @@ impl Worker {
             let mut state = self.state.lock();
             state.queue.forget(key);
             state.failures.remove(key);
+            state.pending.remove(key);
         }
     }
 
@@ -221,11 +222,7 @@ impl Worker {
         let cx = Context::root(pass);
         let _freed = FreeIfGone(self, &cx.pass.holder);
         let work = async {
-            for (index, object) in vanished.iter().enumerate() {
-                let keep_the_rest =
-                    |_: &Error| vanished[index..].iter().for_each(|rest| self.suspect(key, rest.clone()));
-                object.settle(&cx).await.inspect_err(keep_the_rest)?;
-            }
+            self.settle(&cx, vanished).await?;
             self.reconciler.reconcile(&cx, &owner).await
         };
         let result = contain(work).instrument(span.clone()).await;
@@ -236,6 +233,16 @@ impl Worker {
             Err(error) => tracing::warn!(parent: &span, reason = error.reason(), "{error}"),
             Ok(_) => {}
         }
+        result
+    }
+
+    /// Settles what became of each object. Those that a failure or a pause leaves wait for the next pass.
+    async fn settle(&self, cx: &Context, mut vanished: Vec<Vanished>) -> Result {
+        let mut result = Ok(());
+        while let Some(object) = vanished.pop_if(|_| result.is_ok() && !cx.is_annotated(PAUSED_ANNOTATION)) {
+            result = object.settle(cx).await.inspect_err(|_| vanished.push(object));
+        }
+        vanished.into_iter().for_each(|object| self.suspect(cx.key(), object));
         result
     }
 

@@ -6,7 +6,7 @@ use super::{Keeper, Slot, keeper::Owned, name_clash};
 use crate::{
     manage::Subject,
     object::{
-        RawObject,
+        Identity, RawObject,
         mark::{Mark, Provenance, is_under},
     },
     port::Query,
@@ -82,6 +82,18 @@ impl Keeper<'_> {
                 }
                 None => accepted(),
             }
+    }
+
+    /// Asks the server whether the owner lives on, before an existing object gets a reference to it. The cache may
+    /// show an orphaned object before it shows the deletion that orphaned it, and the reference would doom it.
+    pub(super) async fn confirm_owner(&self) -> Result {
+        let cx = self.cx;
+        let owner = cx.read_live(&Identity::Operator, &cx.env().owners, cx.key()).await?;
+        // A plan's owner may not be stored yet.
+        if cx.is_planning() || owner.is_some_and(|owner| owner.uid() == cx.uid() && !owner.is_terminating()) {
+            return Ok(());
+        }
+        Err(Error::conflict("the owner is being deleted"))
     }
 
     /// The error for a name that a stranger holds. The owner is woken when that object changes or goes.

@@ -101,11 +101,8 @@ impl Keeper<'_> {
             };
             let identity = cx.identity().await?;
             let served = cx.served(&identity, slot.kind).await?;
-            let prefix = desired["metadata"]["generateName"]
-                .as_str()
-                .filter(|_| desired["metadata"]["name"].is_null());
-            let (key, generated) =
-                (self.name(slot, &served, &desired, &born, &known, attempt)?, prefix.is_some());
+            let key = self.name(slot, &served, &desired, &born, &known, attempt)?;
+            let generated = text(&desired, "name").is_none() && text(&desired, "generateName").is_some();
 
             let entry = self.entry(slot.path, Some(slot.kind), key.namespace());
             let reference = self.reference(slot, &key)?;
@@ -199,6 +196,9 @@ impl Keeper<'_> {
         if object.is_terminating() {
             return Ok(waiting());
         }
+        if mark.referenced && provenance.controller.is_none() {
+            self.confirm_owner().await?;
+        }
         // What made it ours to take must still hold when we take it.
         let locked = locked || provenance.mark.as_ref().is_none_or(|old| old.uid != mark.uid);
         let error = match subject.update(desired, object, provenance.digest.as_deref(), locked).await? {
@@ -234,7 +234,7 @@ impl Keeper<'_> {
         known: &[Arc<Owned>],
         attempt: u32,
     ) -> Result<Key> {
-        let text = |field: &str| desired["metadata"][field].as_str().filter(|text| !text.is_empty());
+        let text = |field| text(desired, field);
         let locate = |name: &str| self.cx.locate(served, &Key::new(text("namespace"), name));
         match (text("name"), text("generateName")) {
             (Some(name), _) => locate(name),
@@ -298,6 +298,11 @@ impl Keeper<'_> {
             seal: Mark::seal_for(slot.kind, key.namespace(), key.name()),
         }
     }
+}
+
+/// A field of the metadata. The server treats an empty one as missing.
+fn text<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
+    object["metadata"][field].as_str().filter(|text| !text.is_empty())
 }
 
 /// How one round of [`Keeper::keep`] ended.

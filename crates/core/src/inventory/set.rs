@@ -1,6 +1,6 @@
 //! Keeping many objects of one kind, each under an id.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::ready;
 use serde_json::Value;
@@ -34,23 +34,39 @@ impl Keeper<'_> {
         let view = self.cx.showing(live.collect());
         let members = render(view.clone()).await?;
 
-        let mut paths = BTreeSet::new();
-        if let Some((id, _)) =
-            members.iter().find(|(id, _)| id.is_empty() || !paths.insert(join(slot.path, id)))
-        {
-            let fault = if id.is_empty() { "empty" } else { "used twice" };
-            return Err(Error::terminal(format!("the id {id:?} is {fault}")).with_reason("InvalidId"));
+        let mut forms = BTreeMap::new();
+        for (id, desired) in &members {
+            if id.is_empty() || forms.insert(join(slot.path, id), desired).is_some() {
+                let fault = if id.is_empty() { "empty" } else { "used twice" };
+                return Err(Error::terminal(format!("the id {id:?} is {fault}")).with_reason("InvalidId"));
+            }
         }
-        let is_in_use = |path: &str| paths.contains(path) || (slot.is_in_use)(path);
-        let (is_in_use, seen) = (&is_in_use, view.0.live_was_seen());
-        let keeps = members.into_iter().map(|(id, desired)| async move {
-            let slot = Slot { path: &join(slot.path, &id), is_in_use, ..*slot };
+        let (forms, seen) = (&forms, view.0.live_was_seen());
+        let keeps = members.iter().map(|(id, desired)| async move {
+            let is_in_use = |path: &str| match forms.get(path) {
+                Some(other) => may_contend(other, desired),
+                None => (slot.is_in_use)(path),
+            };
+            let slot = Slot { path: &join(slot.path, id), is_in_use: &is_in_use, ..*slot };
             let render = |view: Arc<View>, _| {
                 view.0.see_live(seen);
                 ready(Ok(desired.clone()))
             };
-            (id, self.keep(&slot, render).await)
+            (id.clone(), self.keep(&slot, render).await)
         });
         Ok(concurrently(keeps.collect()).await)
+    }
+}
+
+/// Whether the member that has an object may still want it, when a `newcomer` asks for its name. Names move
+/// between ids when, say, the ids are positions in a list.
+fn may_contend(holder: &Desired<Value>, newcomer: &Desired<Value>) -> bool {
+    match (holder, newcomer) {
+        (Desired::Absent, _) => false,
+        (Desired::Object(holder), Desired::Object(newcomer)) => {
+            let name = &holder["metadata"]["name"];
+            name.is_null() || *name == newcomer["metadata"]["name"]
+        }
+        _ => true,
     }
 }

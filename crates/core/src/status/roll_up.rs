@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::Verdict;
+use crate::object::is_qualified_name;
 
 /// What one pass said of each condition; `None` removes it.
 pub(crate) type Reports = IndexMap<String, Option<Verdict>>;
@@ -36,6 +37,21 @@ impl ConditionRules {
     /// The name under which a condition is stored.
     pub(crate) fn stored<'a>(&'a self, name: &'a str) -> &'a str {
         self.renamed.get(name).map_or(name, String::as_str)
+    }
+
+    /// The new names that cannot be stored, or that two conditions would share.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let names =
+            || self.declared.iter().chain(self.renamed.keys()).map(String::as_str).chain([Self::READY]);
+        let fault = |(name, stored): (&String, &String)| {
+            let why = match names().find(|other| other != name && self.stored(other) == stored) {
+                Some(other) => format!("{other} is stored under that type"),
+                None if is_qualified_name(stored) => return None,
+                None => "that cannot be the type of a condition".into(),
+            };
+            Some(format!("rename_condition({name:?}, {stored:?}): {why}"))
+        };
+        self.renamed.iter().filter_map(fault).collect()
     }
 
     /// Adds the declared conditions that are missing, as Unknown.

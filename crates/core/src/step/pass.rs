@@ -48,8 +48,8 @@ impl fmt::Display for Trigger {
     }
 }
 
-/// Copies stored metadata onto a working copy, and says whether that was of the owner's type.
-pub(crate) type Refresh = fn(&mut dyn Any, &ObjectMeta) -> bool;
+/// The metadata of a working copy, if that is of the owner's type.
+pub(crate) type Refresh = fn(&mut dyn Any) -> Option<&mut ObjectMeta>;
 
 pub(crate) struct Pass {
     pub(crate) env: Arc<Env>,
@@ -68,8 +68,8 @@ pub(crate) struct Pass {
 pub(crate) struct PassState {
     /// The owner's metadata as stored, after this pass's own patches.
     pub(crate) metadata: Arc<ObjectMeta>,
-    /// Whether the working copy has yet to get `metadata`.
-    pub(crate) patched: bool,
+    /// What `metadata` was before the patches that the working copy has yet to get.
+    pub(crate) unpatched: Option<Arc<ObjectMeta>>,
     pub(crate) stash: Values,
     pub(crate) reports: Reports,
     pub(crate) worker: Option<SemaphoreGuardArc>,

@@ -49,6 +49,9 @@ impl Family {
     }
 
     pub(super) fn select(&mut self, selector: Selector) {
+        if let Err(fault) = selector.query() {
+            self.describe.push(Box::new(move |setup| setup.fail(&fault)));
+        }
         self.filters.push(Box::new(move |object| selector.matches(&object.labels())));
     }
 

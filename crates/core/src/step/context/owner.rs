@@ -84,10 +84,18 @@ impl Context {
         Ok(())
     }
 
-    /// Gives the working copy the result of the patches so far. A duck type is left alone.
+    /// Gives the working copy the result of the patches so far, and leaves it the defaults and other changes that
+    /// are not stored. A duck type is left alone.
     pub(crate) fn refresh<P: Any>(&self, owner: &mut P) {
         let mut state = self.pass.state.lock();
-        state.patched = state.patched && !(self.pass.refresh)(owner, &state.metadata);
+        let Some(copy) = (self.pass.refresh)(owner) else { return };
+        let Some(before) = state.unpatched.take() else { return };
+        let ((_, old_labels, old_annotations), (_, labels, annotations)) =
+            (editable(&before), editable(&state.metadata));
+        follow(&mut copy.labels, old_labels, labels);
+        follow(&mut copy.annotations, old_annotations, annotations);
+        copy.finalizers.clone_from(&state.metadata.finalizers);
+        copy.resource_version.clone_from(&state.metadata.resource_version);
     }
 
     /// Stores what `change` does to the owner's finalizers, labels and annotations.
@@ -113,7 +121,7 @@ impl Context {
             );
         }
         let mut state = self.pass.state.lock();
-        state.patched = true;
+        state.unpatched.get_or_insert(before);
         // The reply to the removal of a last finalizer is the object as it was before.
         after.resource_version =
             reply.map(|reply| reply.resource_version().into()).or(after.resource_version);
@@ -149,6 +157,13 @@ impl Context {
 }
 
 type Entries = BTreeMap<String, String>;
+
+/// Makes the changes from `before` to `after` in `copy`.
+fn follow(copy: &mut Option<Entries>, before: &Entries, after: &Entries) {
+    for key in before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)) {
+        Context::set_entry(copy, key, after.get(key).map(String::as_str));
+    }
+}
 
 fn editable(metadata: &ObjectMeta) -> (&[String], &Entries, &Entries) {
     static NONE: Entries = Entries::new();
