@@ -133,13 +133,14 @@ impl Error {
 
     /// The merged outcome of `results`, or all of their errors.
     pub(crate) fn gather(results: impl IntoIterator<Item = Result<Outcome>>) -> Result<Outcome> {
-        results.into_iter().fold(Ok(Outcome::done()), |all, next| match (all, next) {
+        let joined = results.into_iter().reduce(|all, next| match (all, next) {
             (Ok(all), Ok(next)) => Ok(all.and(next)),
             (Err(all), Err(next)) => Err(all.and(next)),
             (Err(error), Ok(outcome)) | (Ok(outcome), Err(error)) => {
                 Err(outcome.delay().into_iter().fold(error, Self::retry_within))
             }
-        })
+        });
+        joined.unwrap_or_else(|| Ok(Outcome::done()))
     }
 
     /// Names the step that it came from, unless a nested one has.
