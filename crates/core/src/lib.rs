@@ -1,5 +1,6 @@
 //! A framework for Kubernetes operators: a tree of steps, reusable blocks and a dynamic cache.
 
+pub mod block;
 pub mod controller;
 mod inventory;
 mod manage;

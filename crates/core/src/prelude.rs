@@ -2,7 +2,9 @@
 
 pub use crate::{
     Child, ChildSet, Context, Controller, Desired, Error, Operator, Outcome, Readiness, Result, Step,
-    Verdict, always, sequence,
+    Verdict, always,
+    block::{Block, Scope},
+    sequence,
     step::{Account, Lookup, View},
     tree::{Objects, Report, cast, recover, stateful, step, when, with_config, with_finalizer},
 };

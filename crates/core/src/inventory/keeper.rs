@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How many objects of one step are written at a time.
-const AT_ONCE: usize = 8;
+pub(crate) const AT_ONCE: usize = 8;
 
 /// The outputs of `futures`, in order, a bounded number running at a time.
 pub(crate) async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {

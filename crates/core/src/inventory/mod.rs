@@ -14,7 +14,7 @@ mod vanished;
 
 pub(crate) use failures::gather_briefly;
 pub(crate) use keep::{Kept, Ownership, Slot, name_clash};
-pub(crate) use keeper::{Keeper, concurrently};
+pub(crate) use keeper::{AT_ONCE, Keeper, concurrently};
 pub(crate) use ledger::Ledger;
 pub(crate) use set::Members;
 pub(crate) use strays::sweep_strays;

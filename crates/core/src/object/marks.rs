@@ -20,3 +20,9 @@ pub const ORPHAN_ANNOTATION: &str = "kelson.dev/orphan";
 
 /// A controller's field manager is this, followed by its name.
 pub const MANAGER_PREFIX: &str = "kelson/";
+
+/// Label that a block node puts on its Pods: a hash of the owner's kind and name, and the node's path.
+pub const INSTANCE_LABEL: &str = "kelson.dev/instance";
+
+/// Annotation on a Pod template: the digest of what should restart its Pods.
+pub const ROLLOUT_ANNOTATION: &str = "kelson.dev/rollout";

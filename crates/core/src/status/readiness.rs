@@ -61,6 +61,7 @@ impl Readiness {
     /// The worst of `all`, with the reasons of all that are as bad.
     pub(crate) fn worst(all: impl IntoIterator<Item = Self>) -> Self {
         all.into_iter().fold(Self::Ready, |worst, next| match (worst, next) {
+            (worst, next) if worst == next => worst,
             (Self::Failed(first), Self::Failed(second)) => Self::Failed(first + "; " + &second),
             (Self::Waiting(first), Self::Waiting(second)) => Self::Waiting(first + "; " + &second),
             (worst @ Self::Failed(_), _) | (worst, Self::Ready) | (_, worst) => worst,

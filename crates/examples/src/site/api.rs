@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Status;
+use crate::{Status, blocks::RedisSpec};
 
 /// A web site: some pages, and a server for them.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,4 +35,6 @@ pub struct SiteSpec {
     pub warmup: bool,
     /// A namespace that gets a copy of the pages, if it accepts mirrors.
     pub mirror_to: Option<String>,
+    /// A Redis for the server.
+    pub cache: Option<RedisSpec>,
 }

@@ -15,6 +15,7 @@ use kelson::{port::Propagation, prelude::*};
 use kube::core::{ObjectMeta, ResourceExt};
 
 use super::Site;
+use crate::blocks::{Endpoint, redis};
 
 /// A namespace takes mirrors only if this label is `true` on it.
 pub const ACCEPTS_MIRRORS: &str = "demo.kelson.example/accepts-mirrors";
@@ -27,6 +28,7 @@ pub fn controller() -> Controller<Site> {
     let tree = sequence![
         step("settings", load_settings).reads::<ConfigMap>(),
         Child::new("content", content),
+        redis().mount("cache", |site: &Site| site.spec.cache.clone()).stash(Cache),
         Child::new("server", server).condition("ServerReady"),
         Child::new("service", service),
         Child::new("warmup", warmup).recreate(Propagation::Background).condition("WarmedUp"),
@@ -43,6 +45,9 @@ pub fn controller() -> Controller<Site> {
 
 /// The entries of `settingsFrom`. It is not stashed while that ConfigMap is missing.
 struct Settings(BTreeMap<String, String>);
+
+/// The output of the `cache` block. It is stashed once that is ready.
+struct Cache(Endpoint);
 
 async fn load_settings(cx: &Context, site: &mut Site) -> Result {
     let Some(name) = &site.spec.settings_from else {
@@ -64,12 +69,17 @@ fn server(cx: &Context, site: &Site) -> Result<Desired<Deployment>> {
         let name = site.spec.settings_from.as_deref().unwrap_or_default();
         return Ok(Desired::hold(format!("ConfigMap {name} does not exist")));
     };
+    let cache = cx.stashed::<Cache>();
+    if site.spec.cache.is_some() && cache.is_none() {
+        return Ok(Desired::hold("the cache is not ready"));
+    }
     let variable = |(name, value): (&String, &String)| EnvVar {
         name: name.clone(),
         value: Some(value.clone()),
         value_from: None,
     };
-    let env: Vec<_> = settings.0.iter().map(variable).collect();
+    let env: Vec<_> =
+        settings.0.iter().map(variable).chain(cache.iter().flat_map(|cache| cache.0.env("CACHE"))).collect();
     let container = Container {
         name: "server".into(),
         image: Some(site.spec.image.clone()),

@@ -1,0 +1,143 @@
+use std::{marker::PhantomData, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::{
+    Block, BlockReport, IntoInput,
+    graph::Graph,
+    node::of_input,
+    overrides::override_methods,
+    pass::{BlockPass, Layout},
+};
+use crate::step::{Context, Error, Outcome, Result, Setup, Step};
+
+type Reflect<P, O> = Box<dyn Fn(&Context, &mut P, &BlockReport<O>) + Send + Sync>;
+type Stash<O> = Box<dyn Fn(&Context, &O) + Send + Sync>;
+
+/// A block as a step of a tree. Made by [`Block::mount`] or [`Block::inline`].
+///
+/// Later steps run whether or not the block is ready. If a node fails, the step fails.
+#[must_use]
+pub struct Mount<P, O> {
+    name: Option<String>,
+    layout: Layout,
+    reflect: Option<Reflect<P, O>>,
+    stash: Option<Stash<O>>,
+    types: PhantomData<fn(P) -> O>,
+}
+
+impl<I: Send + Sync + 'static, O: Clone + Send + Sync + 'static> Block<I, O> {
+    /// This block as a step, under `name`, with an input that `input` derives from the owner. `None` switches it off.
+    ///
+    /// The owner gets one condition for it while it is on: `cache` gives `CacheReady`.
+    #[track_caller]
+    pub fn mount<P, R>(self, name: &str, input: impl Fn(&P) -> R + Send + Sync + 'static) -> Mount<P, O>
+    where
+        P: Clone + Send + Sync + 'static,
+        R: IntoInput<I>,
+    {
+        self.into_step(Some(name), input)
+    }
+
+    /// As [`mount`](Self::mount), but it adds nothing to the path, and each of its own nodes and mounts gives the
+    /// owner a condition. This suits the block that is an operator's whole tree.
+    #[track_caller]
+    pub fn inline<P, R>(self, input: impl Fn(&P) -> R + Send + Sync + 'static) -> Mount<P, O>
+    where
+        P: Clone + Send + Sync + 'static,
+        R: IntoInput<I>,
+    {
+        self.into_step(None, input)
+    }
+
+    #[track_caller]
+    fn into_step<P, R>(
+        self,
+        name: Option<&str>,
+        input: impl Fn(&P) -> R + Send + Sync + 'static,
+    ) -> Mount<P, O>
+    where
+        P: Clone + Send + Sync + 'static,
+        R: IntoInput<I>,
+    {
+        let mut graph = Block::<P>::new(|b| {
+            _ = b.nest(name, "block", self, (), move |scope, ()| Ok(input(scope.input()).into_input()))
+        })
+        .graph;
+        // Nothing consumes the output of the block around it.
+        graph.nodes.pop();
+        Mount {
+            name: name.map(String::from),
+            layout: Layout::new(graph),
+            reflect: None,
+            stash: None,
+            types: PhantomData,
+        }
+    }
+}
+
+impl<P: 'static, O: Clone + 'static> Mount<P, O> {
+    fn overriding(mut self, change: impl FnOnce(&mut Graph, usize)) -> Self {
+        change(&mut self.layout.graph, Layout::MOUNT);
+        self
+    }
+
+    /// The block is on only while `test` holds.
+    pub fn when(self, test: impl Fn(&P) -> bool + Send + Sync + 'static) -> Self {
+        self.overriding(|graph, mount| graph.nodes[mount].switches.push(of_input(test)))
+    }
+
+    /// Once the block is ready, [stashes](Context::stash) what `wrap` makes of its output, for later steps. Give each
+    /// mount a type of its own, such as `struct Cache(Endpoint)`, and pass its constructor.
+    pub fn stash<T: Send + Sync + 'static>(mut self, wrap: impl Fn(O) -> T + Send + Sync + 'static) -> Self {
+        self.stash = Some(Box::new(move |cx, output| cx.stash(wrap(output.clone()))));
+        self
+    }
+
+    /// Copies what became of each node onto the owner, on waiting and failed passes too. It is not called during
+    /// teardown, or after a conflict.
+    pub fn reflect(
+        mut self,
+        reflect: impl Fn(&Context, &mut P, &BlockReport<O>) + Send + Sync + 'static,
+    ) -> Self {
+        self.reflect = Some(Box::new(reflect));
+        self
+    }
+
+    override_methods!(P);
+}
+
+#[async_trait]
+impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mount<P, O> {
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn setup(&mut self, setup: &mut Setup<'_>) {
+        let above = self.name.as_ref().and_then(|name| setup.path().strip_suffix(name.as_str()));
+        let parent = above.unwrap_or(setup.path()).trim_end_matches('/').to_owned();
+        self.layout.setup(setup, &parent);
+    }
+
+    async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
+        if cx.is_tearing_down() {
+            return self.layout.tear_down(cx).await;
+        }
+        let keeper = self.layout.keeper(cx);
+        let mut pass = BlockPass::new(cx, &self.layout, &keeper, Arc::new(owner.clone()));
+        let result = pass.run().await;
+        pass.set_conditions();
+        if cx.is_planning() {
+            pass.plan_unknowns();
+        }
+        if let Some((stash, output)) = self.stash.as_ref().zip(pass.output::<O>()) {
+            stash(cx, &output);
+        }
+        if let Some(reflect) =
+            self.reflect.as_ref().filter(|_| !result.as_ref().is_err_and(Error::is_conflict))
+        {
+            reflect(cx, owner, &pass.report());
+        }
+        result
+    }
+}

@@ -1,0 +1,230 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+
+use super::{
+    Layout,
+    run::{Job, Ran},
+};
+use crate::{
+    block::{
+        graph::Work,
+        needs::Datum,
+        schedule::{self, State, Vertex},
+    },
+    inventory::{AT_ONCE, Keeper, name_clash},
+    object::{mark::Mark, name},
+    step::{Context, Error, Outcome, Result},
+};
+
+/// The state of every node of a block, during one pass.
+pub(in crate::block) struct BlockPass<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) layout: &'a Layout,
+    keeper: &'a Keeper<'a>,
+    pub(super) states: Vec<State>,
+    pub(super) results: Vec<Ran>,
+}
+
+impl<'a> BlockPass<'a> {
+    pub(in crate::block) fn new(
+        cx: &'a Context,
+        layout: &'a Layout,
+        keeper: &'a Keeper<'a>,
+        owner: Datum,
+    ) -> Self {
+        let count = layout.graph.nodes.len();
+        let mut pass = Self {
+            cx,
+            layout,
+            keeper,
+            states: vec![State::Pending; count],
+            results: vec![Ran::default(); count],
+        };
+        pass.finish(Layout::OWNER, Ran::ready(owner));
+        pass
+    }
+
+    /// Runs every node that can, then prunes what this pass knows to be unwanted.
+    pub(in crate::block) async fn run(&mut self) -> Result<Outcome> {
+        self.resolve_inputs().await;
+        if self.states.contains(&State::Pending) {
+            self.check_names()?;
+            self.reserve().await?;
+            self.run_nodes().await;
+        }
+        self.look_up_idle().await;
+        let nodes = self.results.iter().zip(&self.layout.graph.nodes).map(|(ran, node)| match &ran.error {
+            Some(error) => Err(error.clone().at(&node.path.as_str().into())),
+            None => Ok(ran.outcome.clone()),
+        });
+        let ran = Error::gather(nodes);
+        let is_settled = self.states.iter().all(|state| matches!(state, State::Ready | State::Off));
+        let waiting = if is_settled { Outcome::done() } else { Outcome::unfinished() };
+        Error::gather([ran, Ok(waiting), self.prune().await])
+    }
+
+    fn finish(&mut self, index: usize, ran: Ran) {
+        self.states[index] = ran.state();
+        self.results[index] = ran;
+    }
+
+    /// The value of the input node at `index`, if it has one.
+    fn value(&self, index: usize) -> Option<&Datum> {
+        self.results[index].value.as_ref()
+    }
+
+    /// The node's state if it must not run, or cannot yet.
+    fn obstacle(&self, index: usize) -> Option<State> {
+        let node = &self.layout.graph.nodes[index];
+        let switched_off = |input| node.switches.iter().any(|is_on| matches!(is_on(input), Ok(false)));
+        if self.value(node.edges[0].to).is_some_and(switched_off) {
+            return Some(State::Off);
+        }
+        schedule::obstacle(&node.edges, &self.states)
+    }
+
+    /// Works out, without the cluster, the inputs that need no other node, and what is off because of them.
+    async fn resolve_inputs(&mut self) {
+        for (index, node) in self.layout.graph.nodes.iter().enumerate().skip(Layout::MOUNT) {
+            match self.obstacle(index) {
+                Some(State::Off) => self.states[index] = State::Off,
+                None if matches!(node.work, Work::Input { .. }) => {
+                    let ran = self.job(index).run(&|_| true).await;
+                    self.finish(index, ran);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The nodes that write objects, have their input, and are not known to be off.
+    fn expected(&self) -> impl Iterator<Item = usize> {
+        let nodes = self
+            .layout
+            .graph
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.states[*index] == State::Pending);
+        nodes
+            .filter(|(_, node)| node.objects().is_some() && self.value(node.edges[0].to).is_some())
+            .map(|(index, _)| index)
+    }
+
+    /// Set-up has compared the default names. A mounter's depend on the owner.
+    fn check_names(&self) -> Result {
+        let nodes = &self.layout.graph.nodes;
+        if nodes.iter().filter_map(|node| node.objects()).all(|objects| objects.renames.is_empty()) {
+            return Ok(());
+        }
+        let mut names = BTreeMap::new();
+        for index in self.expected() {
+            let (path, Work::Object(objects, _)) = (&nodes[index].path, &nodes[index].work) else { continue };
+            let name = self
+                .job(index)
+                .renamed()?
+                .unwrap_or_else(|| name::default_name(&objects.kind, self.cx.key().name(), path));
+            if let Some(first) = names.insert((Mark::kind_text(&objects.kind), name.clone()), path) {
+                return Err(name_clash(&objects.kind, &name.into(), first, path));
+            }
+        }
+        Ok(())
+    }
+
+    /// Records every kind in one patch, and not one for each wave.
+    async fn reserve(&self) -> Result {
+        let nodes = self.expected().map(|index| &self.layout.graph.nodes[index]);
+        self.keeper
+            .reserve(nodes.filter_map(|node| Some((&*node.path, &node.objects()?.kind, None))).collect())
+            .await
+    }
+
+    async fn run_nodes(&mut self) {
+        let layout = self.layout;
+        let may_be_on: Vec<_> = self.states.iter().map(|state| *state != State::Off).collect();
+        let pending = |edge: &&schedule::Edge| self.states[edge.to] == State::Pending;
+        let mut unmet: Vec<_> =
+            layout.graph.nodes.iter().map(|node| node.edges.iter().filter(pending).count()).collect();
+        let mut due: BTreeSet<_> = (0..unmet.len())
+            .filter(|&index| unmet[index] == 0 && self.states[index] == State::Pending)
+            .collect();
+        let mut running = FuturesUnordered::new();
+        loop {
+            let index = match if running.len() < AT_ONCE { due.pop_first() } else { None } {
+                Some(index) => match self.obstacle(index) {
+                    Some(state) => {
+                        self.states[index] = state;
+                        index
+                    }
+                    None => {
+                        let (job, may_be_on) = (self.job(index), &may_be_on);
+                        let is_in_use = move |path: &str| {
+                            layout.node_at(path).is_some_and(|other| other != index && may_be_on[other])
+                        };
+                        running.push(async move { (index, job.run(&is_in_use).await) });
+                        continue;
+                    }
+                },
+                None => {
+                    let Some((index, ran)) = running.next().await else { return };
+                    self.finish(index, ran);
+                    index
+                }
+            };
+            for &dependent in &layout.dependents[index] {
+                unmet[dependent] -= 1;
+                if unmet[dependent] == 0 && self.states[dependent] == State::Pending {
+                    due.insert(dependent);
+                }
+            }
+        }
+    }
+
+    fn job(&self, index: usize) -> Job<'a> {
+        let node = &self.layout.graph.nodes[index];
+        let mounters = node.objects().into_iter().flat_map(|objects| {
+            objects
+                .renames
+                .iter()
+                .map(|(input, _)| *input)
+                .chain(objects.transforms.iter().map(|(input, _)| *input))
+        });
+        let inputs =
+            mounters.chain([node.edges[0].to]).filter_map(|input| Some((input, self.value(input)?.clone())));
+        let data = node.edges[1..].iter().map(|edge| self.value(edge.to).cloned()).collect();
+        Job { cx: self.cx, layout: self.layout, keeper: self.keeper, index, inputs: inputs.collect(), data }
+    }
+
+    /// Finds what the nodes that failed or did not run have in the cluster.
+    async fn look_up_idle(&mut self) {
+        for (index, node) in self.layout.graph.nodes.iter().enumerate() {
+            let (State::Blocked(_) | State::Empty, Some(objects)) = (self.states[index], node.objects())
+            else {
+                continue;
+            };
+            let ran = &mut self.results[index];
+            match self.keeper.find(&objects.kind, &node.path, true).await {
+                Ok(found) if ran.objects.is_empty() => {
+                    ran.is_fresh = found.is_empty() && ran.error.is_none();
+                    ran.objects = found.iter().map(|owned| owned.object.clone()).collect();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn prune(&self) -> Result<Outcome> {
+        if self.keeper.is_clear() {
+            return Ok(Outcome::done());
+        }
+        let (layout, nodes) = (self.layout, &self.layout.graph.nodes);
+        let is_stale = |index: usize| self.states[index] != State::Off && !self.results[index].is_fresh;
+        let used = schedule::still_used(nodes, &self.states, is_stale);
+        // Nothing says who used a node that has left the code, so every node must have been rewritten.
+        let all_fresh = !(0..nodes.len()).any(|index| nodes[index].has_effect() && is_stale(index));
+        let unwanted =
+            |path: &str| layout.node_at(path).map_or(all_fresh, |index| !is_stale(index) && !used[index]);
+        self.keeper.sweep(&unwanted, layout.clean_ups(self.cx)).await
+    }
+}

@@ -1,0 +1,9 @@
+//! One pass over a block: deciding what is on, running it, and pruning what is not.
+
+mod drive;
+mod layout;
+mod run;
+mod summary;
+
+pub(super) use drive::BlockPass;
+pub(super) use layout::Layout;
