@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kelson::Operator;
 use kube::CustomResourceExt;
 
-use crate::{extension, site};
+use crate::{blocks, extension, shop, site};
 
 /// The name of the binary, and of its ClusterRole and Lease.
 pub const NAME: &str = "kelson-examples";
@@ -14,17 +14,20 @@ pub const NAME: &str = "kelson-examples";
 pub enum Example {
     /// A tree of children.
     Site,
+    /// A graph of blocks.
+    Shop,
     /// Manifests of any kinds, installed as another account.
     Extension,
 }
 
 impl Example {
     /// Every one.
-    pub const ALL: &[Self] = &[Self::Site, Self::Extension];
+    pub const ALL: &[Self] = &[Self::Site, Self::Shop, Self::Extension];
 
     fn add_to(self, operator: Operator) -> Operator {
         match self {
             Self::Site => operator.controller(site::controller()),
+            Self::Shop => operator.controller(shop::controller()),
             Self::Extension => operator.controller(extension::controller()),
         }
     }
@@ -38,5 +41,5 @@ pub fn operator(examples: &[Example]) -> Operator {
 
 /// The CRD of every kind that the examples use.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![site::Site::crd(), extension::Extension::crd()]
+    vec![site::Site::crd(), shop::Shop::crd(), extension::Extension::crd(), blocks::Database::crd()]
 }

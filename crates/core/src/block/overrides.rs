@@ -17,7 +17,8 @@ use crate::{
 impl Graph {
     pub(super) fn rename(&mut self, mount: usize, path: &str, name: OfInput<Option<String>>) {
         let (input, wanted) = (self.nodes[mount].edges[0].to, join(&self.nodes[mount].path, path));
-        match self.inside(mount).find(|node| node.path == wanted).map(|node| &mut node.work) {
+        let found = self.inside(mount).find(|node| node.path == wanted);
+        match found.map(|node| &mut node.work) {
             Some(Work::Object(objects, _)) => objects.renames.push((input, name)),
             _ => self.unknown(mount, format!("cannot rename {path:?}: no node of one object has that path")),
         }
