@@ -145,9 +145,12 @@ impl Worker {
 
     /// Feeds the queue from the resync timer and the operator's own streams, on a standby too. It never ends.
     pub(super) async fn feed(&self) {
-        let streams = select_all(std::mem::take(&mut *self.streams.lock()));
-        let external =
-            streams.for_each(|key| async move { self.wake(&key, Trigger::External, Priority::Fresh) });
+        let mut streams = select_all(std::mem::take(&mut *self.streams.lock()));
+        let external = async {
+            while let Some(key) = streams.next().await {
+                self.wake(&key, Trigger::External, Priority::Fresh);
+            }
+        };
         let resync = async {
             loop {
                 self.env.ports.runtime.sleep(self.env.ports.runtime.jitter(self.timing.resync)).await;
