@@ -6,6 +6,7 @@ mod cluster;
 mod fault;
 mod fields;
 mod json;
+mod kit;
 mod log;
 mod matcher;
 mod random;
@@ -16,6 +17,7 @@ mod simulation;
 
 pub use cluster::{Cluster, Objects, Restless};
 pub use fault::{Fault, Injection};
+pub use kit::{Condition, Journal, Launch, Running, StandIn, Track, Transition};
 pub use log::{Call, Effect, Verb};
 pub use matcher::Match;
 pub use simulation::Process;

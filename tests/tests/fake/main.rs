@@ -2,3 +2,4 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
 
 mod conformance;
+mod kit;

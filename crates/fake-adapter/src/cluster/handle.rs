@@ -33,8 +33,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) executor: Arc<Executor>,
-    pub(super) world: Arc<World>,
-    pub(super) host: Arc<Host>,
+    pub(crate) world: Arc<World>,
+    pub(crate) host: Arc<Host>,
     pub(super) manager: Arc<str>,
     operator: Arc<OnceLock<Process>>,
 }

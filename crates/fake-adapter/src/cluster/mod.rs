@@ -11,3 +11,4 @@ mod untyped;
 pub use handle::Cluster;
 pub use time::Restless;
 pub use untyped::Objects;
+pub(crate) use untyped::accepted;

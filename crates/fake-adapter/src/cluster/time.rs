@@ -46,8 +46,9 @@ impl Cluster {
         self.world.elapsed()
     }
 
-    /// Runs processes until the cluster has been quiet for a second: no call, no event and no reply on its way.
-    /// Renewing a watch or a Lease does not count. A longer backoff or requeue needs [`advance`](Self::advance).
+    /// Runs processes until the cluster has been quiet for a second: no call, no event, no reply on its way and
+    /// no running pass. Renewing a watch or a Lease does not count. A longer backoff or requeue needs
+    /// [`advance`](Self::advance).
     ///
     /// # Panics
     /// If it never goes quiet, showing the last calls.
@@ -62,9 +63,12 @@ impl Cluster {
     pub fn try_settle(&self, window: Duration) -> Result<(), Restless> {
         let (world, start) = (&self.world, self.elapsed());
         let limit = start.saturating_add(SETTLE_LIMIT).saturating_add(window.saturating_mul(10));
-        let became_quiet = self.run(true, async {
+        let became_quiet = self.drive(true, async {
             loop {
                 self.pass(world.pulse.busy_until().max(start).saturating_add(window)).await;
+                if world.taps.any_working() {
+                    world.pulse.stay_busy(world.elapsed());
+                }
                 let (now, busy_until) = (world.elapsed(), world.pulse.busy_until());
                 if now >= busy_until.saturating_add(window) {
                     return true;
@@ -84,7 +88,7 @@ impl Cluster {
     /// If they call the cluster without end while no time passes.
     #[track_caller]
     pub fn advance(&self, duration: Duration) {
-        if let Err(restless) = self.run(false, self.pass(self.elapsed().saturating_add(duration))) {
+        if let Err(restless) = self.drive(false, self.pass(self.elapsed().saturating_add(duration))) {
             panic!("{restless}");
         }
     }
@@ -95,7 +99,7 @@ impl Cluster {
     /// If it is not done after a virtual day, or processes call the cluster without end while no time passes.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        match self.run(false, async { tokio::time::timeout(BLOCK_LIMIT, future).await }) {
+        match self.drive(false, async { tokio::time::timeout(BLOCK_LIMIT, future).await }) {
             Ok(Ok(output)) => output,
             Ok(Err(_)) => panic!("the future is still not done after a day of virtual time"),
             Err(restless) => panic!("{restless}"),
@@ -108,7 +112,7 @@ impl Cluster {
         self.world.pulse.idle().await;
     }
 
-    fn run<F: Future>(&self, settling: bool, future: F) -> Result<F::Output, Restless> {
+    fn drive<F: Future>(&self, settling: bool, future: F) -> Result<F::Output, Restless> {
         let pulse = &self.world.pulse;
         pulse.start_run(settling);
         self.executor.block_on(async {

@@ -14,7 +14,7 @@ use crate::{
 
 /// Panics with the server's message, at the test's own line.
 #[track_caller]
-pub(super) fn accepted<T>(result: Result<T, impl std::fmt::Display>) -> T {
+pub(crate) fn accepted<T>(result: Result<T, impl std::fmt::Display>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

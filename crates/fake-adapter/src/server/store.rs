@@ -114,6 +114,13 @@ pub(crate) struct Change {
     pub(super) new: Option<Arc<Stored>>,
 }
 
+impl Change {
+    /// The object before and after.
+    pub(crate) fn objects(&self) -> [Option<RawObject>; 2] {
+        [&self.old, &self.new].map(|stored| stored.as_ref().map(|stored| stored.raw.clone()))
+    }
+}
+
 #[derive(Default)]
 struct Shelf {
     objects: BTreeMap<Key, Arc<Stored>>,

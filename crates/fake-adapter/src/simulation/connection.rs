@@ -124,6 +124,7 @@ impl Link {
             result
         });
         world.pulse.count(&call);
+        world.taps.called(&call);
 
         let mut delay = Duration::ZERO;
         for action in &actions {

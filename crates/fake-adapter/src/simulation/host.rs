@@ -39,6 +39,7 @@ impl Host {
         let output = work(state);
         let changes = state.server.take_changes();
         if !changes.is_empty() {
+            world.taps.changed(world.elapsed(), &self.name, &changes);
             state.watches.publish(world, &state.faults, &changes);
             state.watches.close(|watch| !state.server.still_serves(&watch.filter));
         }

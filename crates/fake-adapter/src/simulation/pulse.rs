@@ -75,7 +75,7 @@ impl Pulse {
     }
 
     /// Notes that something is under way until `time`.
-    pub(super) fn stay_busy(&self, time: Duration) {
+    pub(crate) fn stay_busy(&self, time: Duration) {
         let mut state = self.state.lock();
         state.busy_until = state.busy_until.max(time);
     }

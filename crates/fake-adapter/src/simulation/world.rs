@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{Host, pulse::Pulse};
-use crate::random::Random;
+use crate::{kit::Taps, random::Random};
 
 /// 2030-01-01T00:00:00Z.
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -38,6 +38,7 @@ impl Drop for Executor {
 pub(crate) struct World {
     pub(crate) executor: Weak<Executor>,
     pub(crate) pulse: Pulse,
+    pub(crate) taps: Taps,
     pub(super) handle: Handle,
     start: Instant,
     seeds: Mutex<Random>,
@@ -58,6 +59,7 @@ impl World {
         let world = Self {
             executor: Arc::downgrade(&executor),
             pulse: Pulse::default(),
+            taps: Taps::default(),
             handle,
             start,
             seeds,

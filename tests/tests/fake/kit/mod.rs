@@ -1,0 +1,3 @@
+//! The test kit's own behaviour, and the example operators under the fault sweep.
+
+mod running;
