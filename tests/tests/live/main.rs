@@ -5,3 +5,4 @@ mod adapter;
 mod conformance;
 mod differential;
 mod harness;
+mod production;

@@ -1,5 +1,7 @@
 //! The one place where a pass writes: fenced by leadership, and turned into a dry run by a plan.
 
+use std::{future::poll_fn, pin::pin, task::Poll};
+
 use super::{Context, secret_values::SecretValues};
 use crate::{
     object::{Identity, Kind, RawObject},
@@ -52,9 +54,14 @@ impl Context {
 
     async fn fenced<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
         let Some(fence) = &self.env().fence else { return write.await };
-        let mut write = std::pin::pin!(write);
+        let mut write = pin!(write);
+        // A process that was frozen wakes with the reply to one await and its expired timer both ready.
+        let mut guarded =
+            poll_fn(
+                |cx| if fence().is_some() { write.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) },
+            );
         while let Some(remaining) = fence() {
-            if let Some(reply) = self.env().ports.runtime.timeout(remaining, &mut write).await {
+            if let Some(Some(reply)) = self.env().ports.runtime.timeout(remaining, &mut guarded).await {
                 return reply;
             }
         }
