@@ -16,6 +16,10 @@ use crate::{
     schema::quantity,
 };
 
+/// The sources of a volume that name another object, and the field that does.
+const VOLUME_SOURCES: [(&str, &str); 3] =
+    [("configMap", "name"), ("secret", "secretName"), ("persistentVolumeClaim", "claimName")];
+
 /// Checks the spec of a Deployment, StatefulSet, DaemonSet or ReplicaSet.
 pub(super) fn check_replicated(spec: &Value, found: &mut Findings) {
     if spec["replicas"].as_i64().is_some_and(|replicas| replicas < 0) {
@@ -89,7 +93,12 @@ pub(super) fn check_pod(path: &str, spec: &Value, claims: &Value, found: &mut Fi
     }
     let mut volumes = BTreeSet::new();
     for (index, volume) in items(&spec["volumes"]).iter().enumerate() {
-        check_name(&format!("{path}.volumes[{index}].name"), &volume["name"], &mut volumes, found);
+        let path = format!("{path}.volumes[{index}]");
+        let mut sources = VOLUME_SOURCES.iter().filter(|(source, _)| volume[source].is_object());
+        match sources.find(|(source, field)| text(&volume[source][field]).is_empty()) {
+            Some((source, field)) => found.required(&format!("{path}.{source}.{field}")),
+            None => check_name(&format!("{path}.name"), &volume["name"], &mut volumes, found),
+        }
     }
     volumes.extend(items(claims).iter().map(|claim| text(&claim["metadata"]["name"])));
     let mut names = BTreeSet::new();

@@ -65,8 +65,7 @@ impl<'a> Target<'a> {
 
     pub(super) fn writer(&self, now: &'a str) -> Writer<'a> {
         let ignored: &[&str] = match self.subresource {
-            "status" if self.resource.custom => &["spec", "metadata"],
-            "status" if self.resource.kind().name() == "Deployment" => &["spec", "metadata.labels"],
+            "status" if self.resource.kind().is("apps", "Deployment") => &["spec", "metadata.labels"],
             "status" => &["spec"],
             _ if self.resource.served.has_status() => &["status"],
             _ => &[],

@@ -54,7 +54,7 @@ impl Server {
         }
         self.admit(target, &object, &Value::Null)?;
         validate(target, &object, None)?;
-        if !take(&mut object, "metadata.resourceVersion").is_null() && !target.dry_run {
+        if !object["metadata"]["resourceVersion"].is_null() && !target.dry_run {
             return Err(ApiError::new(
                 Reason::Internal,
                 "resourceVersion should not be set on objects to be created",

@@ -53,7 +53,9 @@ impl Server {
         paths: &ScalePaths,
         scale: &Value,
     ) -> Result<Arc<Stored>, ApiError> {
-        if let Some(uid) = scale["metadata"]["uid"].as_str().filter(|uid| *uid != live.uid()) {
+        if let Some(uid) =
+            scale["metadata"]["uid"].as_str().filter(|uid| !target.resource.custom && *uid != live.uid())
+        {
             let why = format!(
                 "Precondition failed: UID in precondition: {uid}, UID in object meta: {}",
                 live.uid()

@@ -48,7 +48,7 @@ impl Server {
             return Err(conflict(&resource.bucket, target.key.name(), &why));
         }
         if live.is_err() && creates {
-            take(&mut object, "metadata.resourceVersion");
+            forget_version(target, &mut object);
             return self.create(target, object);
         }
         let live = live?;
@@ -135,7 +135,7 @@ impl Server {
             return Err(conflict(&resource.bucket, target.key.name(), &why));
         }
         forget_system_fields(&mut object);
-        take(&mut object, "metadata.resourceVersion");
+        forget_version(target, &mut object);
         self.save_new(target, object, managers)
     }
 }
@@ -217,5 +217,12 @@ fn check_name(target: &Target<'_>, object: &Value) -> Result<(), ApiError> {
 fn forget_system_fields(object: &mut Value) {
     for field in ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
         take(&mut object["metadata"], field);
+    }
+}
+
+/// An update or apply that turns out to be a create may carry any version. A dry run hands it back.
+fn forget_version(target: &Target<'_>, object: &mut Value) {
+    if !target.dry_run {
+        take(object, "metadata.resourceVersion");
     }
 }
