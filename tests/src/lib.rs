@@ -3,3 +3,7 @@
 pub mod conformance;
 pub mod differential;
 pub mod live;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/fake-cluster.md")]
+struct FakeClusterPage;
