@@ -1,5 +1,6 @@
 //! Tests on the fake cluster.
 #![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
 
+mod blocks;
 mod conformance;
 mod kit;

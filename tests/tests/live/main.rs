@@ -6,3 +6,4 @@ mod conformance;
 mod differential;
 mod harness;
 mod production;
+mod shop;
