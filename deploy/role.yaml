@@ -7,6 +7,8 @@ rules:
   - ""
   resources:
   - configmaps
+  - persistentvolumeclaims
+  - secrets
   - services
   verbs:
   - create
@@ -67,9 +69,18 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - db.vendor.example
+  resources:
+  - databases
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - demo.kelson.example
   resources:
   - extensions
+  - shops
   - sites
   verbs:
   - get
@@ -80,12 +91,14 @@ rules:
   - demo.kelson.example
   resources:
   - extensions/status
+  - shops/status
   - sites/status
   verbs:
   - patch
 - apiGroups:
   - demo.kelson.example
   resources:
+  - shops/finalizers
   - sites/finalizers
   verbs:
   - update

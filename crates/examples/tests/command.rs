@@ -43,6 +43,7 @@ fn the_printed_crds_read_back_as_they_are() {
 #[test]
 fn a_kind_is_drawn_in_each_format() {
     assert!(printed(&["graph", "Site"]).starts_with("site: controller"));
+    assert!(printed(&["graph", "Shop"]).contains("(needs cache/server)"));
     assert!(printed(&["graph", "site", "--format", "mermaid"]).starts_with("flowchart LR"));
     assert!(printed(&["graph", "extension", "--format", "dot"]).starts_with("digraph {"));
 }

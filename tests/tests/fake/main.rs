@@ -4,3 +4,4 @@
 mod blocks;
 mod conformance;
 mod kit;
+mod production;

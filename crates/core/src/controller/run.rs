@@ -52,8 +52,8 @@ impl Operator {
             recorder.flush().await;
         }
         match &elector {
-            Some(elector) if is_quiet && result.is_ok() => elector.release().await,
-            // A write of a pass that was stopped may still reach the server, so the Lease must run out.
+            Some(elector) if is_quiet && elector.remaining().is_some() => elector.release().await,
+            // A write that was stopped or fenced may still reach the server, so the Lease must run out.
             Some(elector) => elector.step_down(),
             None => {}
         }

@@ -96,7 +96,7 @@ impl fmt::Display for Planned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (verb, fields, why) = match &self.action {
             Action::Create(fields) => ("+ create", &fields[..], None),
-            Action::Change(fields) if fields.is_empty() => ("~ change", &[][..], Some("only who manages it")),
+            Action::Change(fields) if fields.is_empty() => ("~ change", &[][..], Some("only bookkeeping")),
             Action::Change(fields) => ("~ change", &fields[..], None),
             Action::Delete => ("- delete", &[][..], None),
             Action::Unknown(why) => ("? unknown", &[][..], Some(why.as_str())),
@@ -127,7 +127,9 @@ fn is_bookkeeping(field: &str) -> bool {
     const SERVER: [&str; 7] =
         ["name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
     let named = |rest: &str| rest.split(['.', '[']).next().is_some_and(|name| SERVER.contains(&name));
+    let is_stamp = field.ends_with(".lastTransitionTime") || field.ends_with(".observedGeneration");
     matches!(field, "apiVersion" | "kind")
+        || field.starts_with("status.conditions[") && is_stamp
         || field
             .strip_prefix("metadata.")
             .is_some_and(|rest| named(rest) || rest.contains(marks::DIGEST_ANNOTATION))

@@ -46,9 +46,7 @@ fn assert_came_true(plan: &Plan, before: &Value, after: &Value) {
         );
         assert_eq!(after[kind].is_null(), entry.action == Action::Delete, "{entry}");
         let (Action::Create(fields) | Action::Change(fields)) = &entry.action else { continue };
-        for change @ FieldChange { field, .. } in
-            fields.iter().filter(|change| !change.field.ends_with("Time"))
-        {
+        for change @ FieldChange { field, .. } in fields {
             assert_eq!(value_at(&before[kind], field), change.before.as_ref(), "{kind} {change}");
             assert_eq!(value_at(&after[kind], field), change.after.as_ref(), "{kind} {change}");
         }
