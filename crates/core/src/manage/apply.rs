@@ -70,7 +70,7 @@ impl Subject<'_> {
     fn lost_field(&self, desired: &Value, live: &RawObject) -> Option<Vec<String>> {
         let decoded = || live.decode::<Value>().unwrap_or_default();
         let fields =
-            live.applied_fields(&self.cx.env().manager).and_then(|text| serde_json::from_str(text).ok());
+            live.applied_fields(&self.cx.env().manager).and_then(|text| serde_json::from_str(&text).ok());
         let Some(fields) = fields else { return Some(Vec::new()) };
         if self.is_secret() && !contains(&decoded()["data"], &desired["data"]) {
             return Some(vec!["f:data".into()]);

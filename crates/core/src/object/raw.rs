@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Key, Kind};
 
+mod applied;
 mod layout;
 
 use layout::{Layout, Part};
@@ -145,7 +146,7 @@ impl RawObject {
     }
 
     /// The `fieldsV1` text of what the Kelson field manager `manager` has applied to the main resource.
-    pub(crate) fn applied_fields(&self, manager: &str) -> Option<&str> {
+    pub(crate) fn applied_fields(&self, manager: &str) -> Option<String> {
         self.0.applied_fields(manager)
     }
 
@@ -200,7 +201,7 @@ mod tests {
         let raw =
             RawObject::parse(&Kind::new("v1", "ConfigMap"), &config_map().to_string()).unwrap().trimmed();
         assert_eq!(raw.metadata().unwrap().managed_fields, None);
-        assert_eq!(raw.applied_fields("kelson/site"), Some(r#"{"f:data":{}}"#));
+        assert_eq!(raw.applied_fields("kelson/site").as_deref(), Some(r#"{"f:data":{}}"#));
         assert_eq!(raw.applied_fields("kubectl"), None);
     }
 

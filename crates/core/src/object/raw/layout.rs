@@ -1,4 +1,4 @@
-//! One buffer that holds an object's header, what we applied to it, and its JSON.
+//! One buffer that holds an object's header and its JSON.
 
 use std::{borrow::Cow, fmt};
 
@@ -8,6 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use super::applied::Applied;
 use crate::object::{Kind, marks};
 
 /// The parts of the buffer, in order.
@@ -18,16 +19,15 @@ pub(super) enum Part {
     Uid,
     Version,
     Owner,
-    /// `manager NUL fieldsV1 NUL`, for each of our managers.
-    Applied,
     Json,
 }
 
 pub(super) struct Layout {
     pub(super) kind: Kind,
     text: Box<str>,
+    applied: Applied,
     /// Where each part but the last ends.
-    ends: [u32; 6],
+    ends: [u32; 5],
     /// Where the value of `metadata` is in `text`.
     metadata: (u32, u32),
     /// Zero if it has none.
@@ -43,7 +43,7 @@ impl Layout {
         let string = |name: &str| decode::<Text>(field(name)).map(|text| text.0);
 
         let mut text = String::with_capacity(json.len() + 256);
-        let mut ends = [0; 6];
+        let mut ends = [0; 5];
         for (end, name) in ends.iter_mut().zip(["namespace", "name", "uid", "resourceVersion"]) {
             text.push_str(&string(name)?);
             *end = text.len() as u32;
@@ -54,13 +54,15 @@ impl Layout {
             None => text.push_str(&decode::<OwnerLabel>(field("labels"))?.owner.0),
         }
         ends[Part::Owner as usize] = text.len() as u32;
-        for entry in decode::<Vec<ManagedFields>>(field("managedFields"))? {
-            let ours = entry.manager.0.starts_with(marks::MANAGER_PREFIX) && entry.operation.0 == "Apply";
-            if let Some(fields) = entry.fields.filter(|_| ours && entry.subresource.0.is_empty()) {
-                text.extend([&*entry.manager.0, "\0", fields.get(), "\0"]);
-            }
-        }
-        ends[Part::Applied as usize] = text.len() as u32;
+        let managers: Vec<ManagedFields> = decode(field("managedFields"))?;
+        let ours = managers.iter().filter(|entry| {
+            entry.manager.0.starts_with(marks::MANAGER_PREFIX)
+                && entry.operation.0 == "Apply"
+                && entry.subresource.0.is_empty()
+        });
+        let owner = &text[ends[Part::Version as usize] as usize..];
+        let applied =
+            Applied::new(owner, ours.filter_map(|entry| Some((&*entry.manager.0, entry.fields?.get()))));
 
         text.push_str("{\"apiVersion\":");
         push_string(&mut text, kind.api_version())?;
@@ -85,6 +87,7 @@ impl Layout {
             kind: kind.clone(),
             // A copy, where shrinking in place would leave a hole beside every stored object.
             text: text.as_str().into(),
+            applied,
             ends,
             metadata: (start, end),
             generation: decode(field("generation"))?,
@@ -107,10 +110,8 @@ impl Layout {
         &self.text[self.metadata.0 as usize..self.metadata.1 as usize]
     }
 
-    pub(super) fn applied_fields(&self, manager: &str) -> Option<&str> {
-        let mut parts = self.part(Part::Applied).split('\0');
-        std::iter::from_fn(|| parts.next().zip(parts.next()))
-            .find_map(|(name, fields)| (name == manager).then_some(fields))
+    pub(super) fn applied_fields(&self, manager: &str) -> Option<String> {
+        self.applied.fields(self.part(Part::Owner), manager)
     }
 
     pub(super) fn size(&self) -> usize {
