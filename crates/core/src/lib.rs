@@ -12,6 +12,9 @@ pub mod step;
 pub mod tree;
 pub mod watch_set;
 
+// Their types are in Kelson's signatures, so these are the versions to use.
+pub use {jiff, k8s_openapi, kube_core, serde_json};
+
 pub use async_trait::async_trait;
 pub use controller::{Controller, Operator};
 pub use manage::{Desired, IntoDesired};

@@ -80,7 +80,7 @@ impl<I: Send + Sync + 'static, O: Clone + Send + Sync + 'static> Cases<I, O> {
     }
 
     /// Words the error for an input that fits no case.
-    pub fn otherwise(&mut self, message: &str) {
+    pub fn refusal(&mut self, message: &str) {
         self.refusal = message.into();
     }
 }

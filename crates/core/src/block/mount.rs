@@ -12,7 +12,7 @@ use super::{
 use crate::step::{Context, Error, Outcome, Result, Setup, Step};
 
 type Reflect<P, O> = Box<dyn Fn(&Context, &mut P, &BlockReport<O>) + Send + Sync>;
-type Stash<O> = Box<dyn Fn(&Context, &O) + Send + Sync>;
+type Stash<O> = Box<dyn Fn(&Context, Option<&O>) + Send + Sync>;
 
 /// A block as a step of a tree. Made by [`Block::mount`] or [`Block::inline`].
 ///
@@ -87,10 +87,15 @@ impl<P: 'static, O: Clone + 'static> Mount<P, O> {
         self.overriding(|graph, mount| graph.nodes[mount].switches.push(of_input(test)))
     }
 
-    /// Once the block is ready, [stashes](Context::stash) what `wrap` makes of its output, for later steps. Give each
-    /// mount a type of its own, such as `struct Cache(Endpoint)`, and pass its constructor.
-    pub fn stash<T: Send + Sync + 'static>(mut self, wrap: impl Fn(O) -> T + Send + Sync + 'static) -> Self {
-        self.stash = Some(Box::new(move |cx, output| cx.stash(wrap(output.clone()))));
+    /// [Stashes](Context::stash) what `wrap` makes of the block's output, for later steps: `Some` once it is ready,
+    /// and `None` while it is off. In between nothing is stashed, and a step that needs it should hold.
+    ///
+    /// Give each mount a type of its own, such as `struct Cache(Option<Endpoint>)`, and pass its constructor.
+    pub fn stash<T: Send + Sync + 'static>(
+        mut self,
+        wrap: impl Fn(Option<O>) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.stash = Some(Box::new(move |cx, output| cx.stash(wrap(output.cloned()))));
         self
     }
 
@@ -130,8 +135,11 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
         if cx.is_planning() {
             pass.plan_unknowns();
         }
-        if let Some((stash, output)) = self.stash.as_ref().zip(pass.output::<O>()) {
-            stash(cx, &output);
+        if let Some(stash) = &self.stash
+            && let output = pass.output::<O>()
+            && (output.is_some() || pass.is_off())
+        {
+            stash(cx, output.as_deref());
         }
         if let Some(reflect) =
             self.reflect.as_ref().filter(|_| !result.as_ref().is_err_and(Error::is_conflict))

@@ -97,6 +97,11 @@ impl<I: 'static, T, O: Object> Node<'_, I, T, Managed<O>> {
         self.edit(|spec| _ = spec.objects_mut().map(|objects| objects.retain = Some(of_input(test))))
     }
 
+    /// As [`retain_if`](Self::retain_if), always.
+    pub fn retain(self) -> Self {
+        self.retain_if(|_| true)
+    }
+
     option_methods!(O);
 }
 

@@ -285,6 +285,7 @@ impl Keeper<'_> {
     fn mark(&self, slot: &Slot<'_>, key: &Key, born: String, referenced: bool) -> Mark {
         let (cx, owner) = (self.cx, self.cx.key());
         Mark {
+            version: None,
             controller: cx.env().name.to_string(),
             kind: Mark::kind_text(cx.owner_kind()),
             namespace: owner.namespace().map(String::from),

@@ -10,6 +10,10 @@ use super::{Key, Kind, RawObject, digest};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Mark {
+    /// Absent in this format. A later release that changes what a mark means sets it, and this one then leaves
+    /// the object alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<u32>,
     pub(crate) controller: String,
     /// The owner's `Kind.group`.
     pub(crate) kind: String,
@@ -54,8 +58,8 @@ impl Mark {
 
     /// Whether both name the same controller and owner, perhaps in different lives of that owner.
     pub(crate) fn same_owner_name(&self, other: &Self) -> bool {
-        (&self.controller, &self.kind, &self.namespace, &self.name)
-            == (&other.controller, &other.kind, &other.namespace, &other.name)
+        (self.version, &self.controller, &self.kind, &self.namespace, &self.name)
+            == (other.version, &other.controller, &other.kind, &other.namespace, &other.name)
     }
 
     pub(crate) fn to_json(&self) -> String {
@@ -115,14 +119,18 @@ impl Provenance {
 
     /// Whether the object provably belongs to the owner `uid` under `controller`.
     pub(crate) fn belongs_to(&self, controller: &str, uid: &str) -> bool {
-        let marked = self.mark.as_ref().map(|mark| mark.controller == controller && mark.uid == uid);
+        let marked = self
+            .mark
+            .as_ref()
+            .map(|mark| mark.version.is_none() && mark.controller == controller && mark.uid == uid);
         let referenced = self.controller.as_ref().map(|reference| reference.uid == uid);
         matches!((marked, referenced), (Some(true), Some(true) | None) | (None, Some(true)))
     }
 
     /// Whether it was given an owner reference, and someone has taken that away.
     pub(crate) fn is_orphaned(&self) -> bool {
-        self.controller.is_none() && self.mark.as_ref().is_some_and(|mark| mark.referenced)
+        self.controller.is_none()
+            && self.mark.as_ref().is_some_and(|mark| mark.referenced && mark.version.is_none())
     }
 }
 
@@ -141,6 +149,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_mark_of_a_later_format_proves_nothing() {
+        let mark = Mark { version: Some(2), controller: "site".into(), uid: "u".into(), ..Mark::default() };
+        let controller = Some(Reference { uid: "u".into(), ..Reference::default() });
+        assert!(
+            !Provenance { mark: Some(mark), controller, ..Provenance::default() }.belongs_to("site", "u")
+        );
+    }
 
     #[test]
     fn a_mark_copied_onto_another_object_proves_nothing() {

@@ -1,4 +1,4 @@
-//! What the core asks of the world. Adapters implement these traits; operators do not need them.
+//! What the core asks of the world. Adapters implement these traits, and operators use only their data types.
 //!
 //! The traits are object-safe and work on untyped objects. A method added later comes with a default.
 

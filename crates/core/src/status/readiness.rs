@@ -2,7 +2,7 @@ use std::fmt;
 
 use crate::object::RawObject;
 
-/// Whether what depends on an object can go ahead.
+/// Whether what depends on an object can go ahead. These three states are final.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Readiness {
     /// It can.

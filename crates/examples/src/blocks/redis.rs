@@ -45,7 +45,7 @@ pub fn redis() -> Block<RedisSpec, Endpoint> {
         cases.case(deployed(), |spec| {
             Some(Deployed { image: spec.image.clone()?, storage: spec.storage.clone()?, retain: spec.retain })
         });
-        cases.otherwise("give either image and storage, or external");
+        cases.refusal("give either image and storage, or external");
     })
 }
 

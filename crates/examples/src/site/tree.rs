@@ -46,8 +46,8 @@ pub fn controller() -> Controller<Site> {
 /// The entries of `settingsFrom`. It is not stashed while that ConfigMap is missing.
 struct Settings(BTreeMap<String, String>);
 
-/// The output of the `cache` block. It is stashed once that is ready.
-struct Cache(Endpoint);
+/// The output of the `cache` block. It is not stashed while that is coming up.
+struct Cache(Option<Endpoint>);
 
 async fn load_settings(cx: &Context, site: &mut Site) -> Result {
     let Some(name) = &site.spec.settings_from else {
@@ -69,17 +69,14 @@ fn server(cx: &Context, site: &Site) -> Result<Desired<Deployment>> {
         let name = site.spec.settings_from.as_deref().unwrap_or_default();
         return Ok(Desired::hold(format!("ConfigMap {name} does not exist")));
     };
-    let cache = cx.stashed::<Cache>();
-    if site.spec.cache.is_some() && cache.is_none() {
-        return Ok(Desired::hold("the cache is not ready"));
-    }
+    let Some(cache) = cx.stashed::<Cache>() else { return Ok(Desired::hold("the cache is not ready")) };
     let variable = |(name, value): (&String, &String)| EnvVar {
         name: name.clone(),
         value: Some(value.clone()),
         value_from: None,
     };
     let env: Vec<_> =
-        settings.0.iter().map(variable).chain(cache.iter().flat_map(|cache| cache.0.env("CACHE"))).collect();
+        settings.0.iter().map(variable).chain(cache.0.iter().flat_map(|cache| cache.env("CACHE"))).collect();
     let container = Container {
         name: "server".into(),
         image: Some(site.spec.image.clone()),

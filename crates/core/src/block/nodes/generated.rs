@@ -26,6 +26,12 @@ impl Keys {
         &self.data.entry(key.into()).or_insert_with(|| ByteString(make())).0
     }
 
+    /// The value of `key`, if it has one. With [`derive`](Self::derive), it serves for values that are made together
+    /// or may fail, such as a key and its certificate.
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.data.get(key).map(|value| &*value.0)
+    }
+
     /// Sets `key` on every pass, so that it follows what it is derived from.
     pub fn derive(&mut self, key: &str, value: impl Into<Vec<u8>>) {
         self.data.insert(key.into(), ByteString(value.into()));

@@ -73,12 +73,16 @@ impl BlockPass<'_> {
         }
     }
 
+    fn output_index(&self) -> usize {
+        Layout::MOUNT + self.layout.graph.nodes[Layout::MOUNT].span()
+    }
+
+    pub(in crate::block) fn is_off(&self) -> bool {
+        self.states[self.output_index()] == State::Off
+    }
+
     pub(in crate::block) fn output<O: Send + Sync + 'static>(&self) -> Option<Arc<O>> {
-        self.results[Layout::MOUNT + self.layout.graph.nodes[Layout::MOUNT].span()]
-            .value
-            .clone()?
-            .downcast()
-            .ok()
+        self.results[self.output_index()].value.clone()?.downcast().ok()
     }
 
     pub(in crate::block) fn report<O: Send + Sync + 'static>(&self) -> BlockReport<O> {
