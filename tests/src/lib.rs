@@ -7,3 +7,4 @@ pub mod live;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/fake-cluster.md")]
 struct FakeClusterPage;
+pub mod owners;

@@ -5,3 +5,4 @@ mod blocks;
 mod conformance;
 mod kit;
 mod production;
+mod tree;

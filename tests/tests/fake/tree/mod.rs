@@ -1,0 +1,16 @@
+//! The parent reconciler, the steps, the write strategies and the loop.
+
+mod adoption;
+mod child;
+mod child_set;
+mod conditions;
+mod context;
+mod finalizers;
+mod flow;
+mod parent;
+mod queue;
+mod races;
+mod rig;
+mod setup;
+mod strategies;
+mod triggers;
