@@ -7,3 +7,5 @@ mod differential;
 mod harness;
 mod production;
 mod shop;
+mod site;
+mod tree;

@@ -1,0 +1,5 @@
+//! The tree, in this process, against the real server's versions, `managedFields` and garbage collector.
+
+mod ownership;
+mod races;
+mod stage;
