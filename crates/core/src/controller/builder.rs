@@ -1,6 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{any::TypeId, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
+use kube_core::NamespaceResourceScope;
 
 use super::{
     Watch,
@@ -207,6 +208,8 @@ impl<P: Object> Controller<P> {
         if [settings.timing.first_backoff, parent.timeout].contains(&Duration::ZERO) {
             setup.fail("the backoff and the timeout must be above zero");
         }
+        setup.description.has_namespaced_owner =
+            TypeId::of::<P::Scope>() == TypeId::of::<NamespaceResourceScope>();
         parent.setup(&mut setup);
         let outline = setup.outline.children.pop().unwrap_or_default();
 

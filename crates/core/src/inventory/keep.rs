@@ -171,6 +171,9 @@ impl Keeper<'_> {
         if generated && let Some(found) = self.adopt_any(subject, mark).await? {
             return Ok(Round::Found(found));
         }
+        if let Some((why, pause)) = subject.creation_throttled().await {
+            return Ok(Round::Done(Kept::Held { live: None, why, outcome: Outcome::requeue_after(pause) }));
+        }
         if let Some(created) = subject.create(desired).await? {
             return Ok(Round::Done(Kept::Stored(created)));
         }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::{
+    manage::count_deletion,
     object::{Identity, Key, Kind, mark::Provenance, marks},
     port::{Operation, Patch, Reason, Request},
     step::{Context, Result},
@@ -36,7 +37,10 @@ impl Vanished {
     async fn relabel(&self, cx: &Context) -> Result {
         let env = cx.env();
         let served = env.ports.cache.resolve(&self.identity, &self.kind).await?;
-        let Some(object) = cx.read_live(&self.identity, &served, &self.key).await? else { return Ok(()) };
+        let Some(object) = cx.read_live(&self.identity, &served, &self.key).await? else {
+            count_deletion(cx, &self.kind, &self.key);
+            return Ok(());
+        };
         if env.managed.matches(&object.labels()) || !Provenance::of(&object).belongs_to(&env.name, cx.uid()) {
             return Ok(());
         }

@@ -1,11 +1,15 @@
-//! Slows our writes down when another controller keeps reverting them.
+//! Slows our writes down when another controller keeps reverting them, or deleting their object.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
 use super::Subject;
-use crate::port::Measure;
+use crate::{
+    object::{Key, Kind},
+    port::Measure,
+    step::Context,
+};
 
 /// How many times the same content may be written in quick succession before the breaker trips.
 const FREE_WRITES: u32 = 5;
@@ -14,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A fight is over once a pause has been followed by this much peace.
 const PEACE: Duration = Duration::from_secs(5);
 
-/// By the UID of the object.
+/// By the UID of the object or, for a run of deletions, by its kind and key.
 #[derive(Default)]
 struct Fights(BTreeMap<String, Fight>);
 
@@ -40,6 +44,11 @@ impl Fight {
 }
 
 impl Subject<'_> {
+    /// Why making the object once more must wait, and for how long.
+    pub(crate) async fn creation_throttled(&self) -> Option<(String, Duration)> {
+        self.throttled(&name_of(self.served.kind(), self.key), "", &[]).await
+    }
+
     /// Why writing `content` to the object `uid` must wait, and for how long.
     pub(super) async fn throttled(
         &self,
@@ -57,24 +66,34 @@ impl Subject<'_> {
         }
         // The cache drops other managers' fields.
         let whole = self.cx.read_live(self.identity, self.served, self.key).await.ok().flatten();
+        let deed = if content.is_empty() { "deleting" } else { "reverting" };
         let entries = whole.and_then(|whole| whole.metadata().ok()?.managed_fields).unwrap_or_default();
         let rival = rival(&entries, &env.manager, lost)
             .map_or("someone".into(), |name| format!("field manager {name:?}"));
-        let report = format!("{rival} keeps reverting {self}, so writes to it are throttled");
+        let report = format!("{rival} keeps {deed} {self}, so writes to it are throttled");
         tracing::warn!("{report}");
         self.cx.warn("WriteThrottled", &report);
         self.cx.recall(|fights: &mut Fights| fights.0.get_mut(uid)?.report.replace(report.clone()));
         Some((report, pause))
     }
+}
 
-    pub(super) fn count_write(&self, uid: &str, content: String) {
-        let now = self.cx.env().ports.runtime.elapsed();
-        self.cx.remember(|Fights(fights): &mut Fights| {
-            fights.retain(|other, fight| !fight.is_over(now) && (other != uid || fight.content == content));
-            let fight = fights.entry(uid.into()).or_insert(Fight { content, ..Fight::default() });
-            (fight.writes, fight.last) = (fight.writes.saturating_add(1), now);
-        });
-    }
+pub(super) fn count_write(cx: &Context, uid: &str, content: String) {
+    let now = cx.env().ports.runtime.elapsed();
+    cx.remember(|Fights(fights): &mut Fights| {
+        fights.retain(|other, fight| !fight.is_over(now) && (other != uid || fight.content == content));
+        let fight = fights.entry(uid.into()).or_insert(Fight { content, ..Fight::default() });
+        (fight.writes, fight.last) = (fight.writes.saturating_add(1), now);
+    });
+}
+
+/// Counts a deletion by someone else. Counting our creates instead would cost memory for every object.
+pub(crate) fn count_deletion(cx: &Context, kind: &Kind, key: &Key) {
+    count_write(cx, &name_of(kind, key), String::new());
+}
+
+fn name_of(kind: &Kind, key: &Key) -> String {
+    format!("{kind} {key}")
 }
 
 /// The manager that owns the most of the way to the field that we lost; of equals, the latest to write.

@@ -10,6 +10,7 @@ mod ownership;
 mod stamp;
 mod write;
 
+pub(crate) use breaker::count_deletion;
 pub use desired::{Desired, IntoDesired};
 pub(crate) use desired::{erase, to_json};
 pub(crate) use options::{Options, option_methods};

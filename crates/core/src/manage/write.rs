@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde_json::Value;
 
-use super::{Options, immutable};
+use super::{Options, breaker, immutable};
 use crate::{
     object::{Identity, Key, RawObject, Served, digest},
     port::{ApiError, Delete, Measure, Operation, Reason, Request},
@@ -87,7 +87,7 @@ impl Subject<'_> {
         };
         if reply.resource_version() != live.resource_version() {
             self.cx.event("Updated", format!("Updated {self}"));
-            self.count_write(live.uid(), content);
+            breaker::count_write(self.cx, live.uid(), content);
         }
         match self.options.merge {
             Some(_) => self.after_merge(desired, &reply)?,

@@ -31,6 +31,7 @@ pub(crate) struct Outline {
 /// All that a tree says about itself.
 #[derive(Default)]
 pub(crate) struct Description {
+    pub(crate) has_namespaced_owner: bool,
     pub(crate) rights: Rights,
     pub(crate) conditions: IndexSet<String>,
     /// Kinds watched whole, for as long as the controller runs.

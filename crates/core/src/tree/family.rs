@@ -1,6 +1,9 @@
 //! What a child and a child set share.
 
+use std::any::TypeId;
+
 use futures::future::BoxFuture;
+use kube_core::ClusterResourceScope;
 
 use super::{Report, sync::Describe};
 use crate::{
@@ -20,6 +23,7 @@ pub(super) struct Family {
     pub(super) name: String,
     kind: Kind,
     plural: String,
+    is_cluster_scoped: bool,
     /// The step's path, once it is set up.
     scope: [String; 1],
     pub(super) options: Options,
@@ -37,6 +41,7 @@ impl Family {
             name: name.into(),
             kind: Kind::of::<T>(),
             plural: T::plural(&()).into(),
+            is_cluster_scoped: TypeId::of::<T::Scope>() == TypeId::of::<ClusterResourceScope>(),
             scope: Default::default(),
             options: Options::default(),
             ownership: Ownership::Required,
@@ -63,6 +68,12 @@ impl Family {
         self.scope = [setup.path().into()];
         setup.label(label);
         self.options.describe(setup, &self.kind, &self.plural);
+        if self.is_cluster_scoped && setup.description.has_namespaced_owner && !self.is_inventoried() {
+            let kind = self.kind.name();
+            setup.fail(format_args!(
+                "a {kind} cannot refer to a namespaced owner: call `unowned` on the step"
+            ));
+        }
         setup.scope(self.is_inventoried());
         setup.warms(&self.kind);
         self.finalizer.iter().for_each(|name| setup.finalizer(name));

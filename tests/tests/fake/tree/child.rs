@@ -137,15 +137,12 @@ fn role<P>(_: &Context, _: &P) -> Result<ClusterRole> {
 #[test]
 fn illegal_owner_references_are_refused_before_any_write() {
     let elsewhere = Child::new("map", |_, _: &App| Ok(map_in("other", "copy")));
-    for tree in [sequence![elsewhere], sequence![Child::new("role", role)]] {
-        let rig = Rig::running(tree);
-        assert!(
-            rig.condition("Ready").starts_with("False IllegalOwnerReference"),
-            "{}",
-            rig.condition("Ready")
-        );
-        assert_eq!(rig.writes(), ["patch App a/status"]);
-    }
+    let rig = Rig::running(elsewhere);
+    assert!(rig.condition("Ready").starts_with("False IllegalOwnerReference"), "{}", rig.condition("Ready"));
+    assert_eq!(rig.writes(), ["patch App a/status"]);
+
+    let fault = Operator::from(controller(Child::new("role", role))).check().unwrap_err().to_string();
+    assert!(fault.contains("role: a ClusterRole cannot refer to a namespaced owner"), "{fault}");
 }
 
 #[test]

@@ -113,6 +113,20 @@ fn a_rival_that_keeps_reverting_a_field_is_throttled_named_and_outlasted() {
 }
 
 #[test]
+fn a_rival_that_keeps_deleting_a_child_is_throttled_and_outlasted() {
+    let rig = Rig::new();
+    let delete = Fault::after(|cluster, _| cluster.delete::<ConfigMap>("a-map"));
+    let rival = rig.inject(Match::writes().of::<ConfigMap>(), delete);
+    rig.spawn(controller(Child::new("map", value_map)));
+    rig.advance(minutes(2));
+    assert!((6..=15).contains(&rival.hits()), "{} writes", rival.hits());
+    assert!(rig.condition("Ready").contains("someone keeps deleting ConfigMap default/a-map"));
+    rival.remove();
+    rig.advance(seconds(30));
+    assert_eq!([rig.value_of("a-map").unwrap(), rig.condition("Ready")], ["one", "True Ready"]);
+}
+
+#[test]
 fn a_child_orphaned_before_the_cache_shows_its_owners_deletion_survives() {
     let rig = Rig::running(Child::new("map", value_map));
     rig.inject(Match::any().of::<App>(), Fault::late_events(seconds(5)));

@@ -93,7 +93,10 @@ async fn owners_of_either_scope_repair_children_of_either_scope_and_an_illegal_r
         Child::new("map", move |_, _: &Fleet| Ok(ConfigMap { metadata: metadata.clone(), ..map("x") })),
         Child::new("role", role),
     ];
-    let of_app = sequence![value_map(), Child::new("role", role).unowned(), Child::new("illegal", role)];
+    let elsewhere = ObjectMeta { namespace: Some("default".into()), ..Default::default() };
+    let illegal =
+        Child::new("illegal", move |_, _: &App| Ok(ConfigMap { metadata: elsewhere.clone(), ..map("x") }));
+    let of_app = sequence![value_map(), Child::new("role", role).unowned(), illegal];
     let _operators = [
         run(Controller::new("fleet", of_fleet).selector(Selector::default().equals("test", "scopes")).into()),
         stage.run(controller(of_app)),
@@ -109,7 +112,9 @@ async fn owners_of_either_scope_repair_children_of_either_scope_and_an_illegal_r
         maps.delete(&map, &Default::default()).await.unwrap();
         assert_eq!(wait::exists(&maps, &map).await.owner_references().len(), 1);
     }
-    assert!(roles.get_opt("a-illegal").await.unwrap().is_none());
+    assert!(
+        Api::<ConfigMap>::namespaced(plane.client(), "default").get_opt("a-illegal").await.unwrap().is_none()
+    );
     stage.apps.delete("a", &Default::default()).await.unwrap();
     wait::gone(&roles, "a-role").await;
 }
