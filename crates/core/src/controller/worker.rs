@@ -63,6 +63,14 @@ struct Pending {
     vanished: Vec<Vanished>,
 }
 
+impl Pending {
+    /// Only a change is urgent, so owners that keep requeueing cannot crowd out changes or the backlog.
+    fn priority(&self) -> Priority {
+        let is_routine = |trigger: &Trigger| matches!(trigger, Trigger::Startup | Trigger::Resync);
+        if self.triggers.iter().all(is_routine) { Priority::Backlog } else { Priority::Fresh }
+    }
+}
+
 impl Worker {
     pub(super) fn new(
         env: Arc<Env>,
@@ -173,15 +181,17 @@ impl Worker {
             state.running.insert(key.clone(), abort);
             drop(state);
 
-            let worker = self.clone();
+            let (worker, pending) = (self.clone(), pending.unwrap_or_default());
+            let priority = pending.priority();
             self.env.ports.runtime.spawn(Box::pin(async move {
                 let (id, controller) = (worker.passes.fetch_add(1, Ordering::Relaxed) + 1, &*worker.env.name);
                 worker.observe(Measure::PassStarted { controller, id, waited });
-                let result =
-                    Abortable::new(worker.pass(id, &key, pending.unwrap_or_default(), permit), registration)
-                        .await;
-                let result = worker
-                    .finish(&key, result.unwrap_or_else(|_| Err(Error::conflict("the pass was stopped"))));
+                let result = Abortable::new(worker.pass(id, &key, pending, permit), registration).await;
+                let result = worker.finish(
+                    &key,
+                    priority,
+                    result.unwrap_or_else(|_| Err(Error::conflict("the pass was stopped"))),
+                );
                 worker.observe(Measure::PassFinished {
                     controller,
                     id,
@@ -249,12 +259,12 @@ impl Worker {
         result
     }
 
-    /// Schedules the owner's next pass.
-    fn finish(&self, key: &Key, result: Result<Outcome>) -> PassResult {
+    /// Schedules the owner's next pass. One that it asks for inherits the `priority` of this one's causes.
+    fn finish(&self, key: &Key, priority: Priority, result: Result<Outcome>) -> PassResult {
         let (now, runtime, mut state) = (self.elapsed(), &self.env.ports.runtime, self.state.lock());
         let failures = state.failures.remove(key).unwrap_or(0).saturating_add(1);
         let (delay, priority) = match &result {
-            Ok(outcome) => (outcome.delay(), Priority::Fresh),
+            Ok(outcome) => (outcome.delay(), priority),
             Err(error) if error.is_terminal() => (error.retry_limit(), Priority::Backlog),
             Err(error) => {
                 state.failures.insert(key.clone(), failures);
@@ -262,7 +272,7 @@ impl Worker {
                     runtime.jitter(backoff(self.timing.first_backoff, self.timing.longest_backoff, failures));
                 (
                     Some(delay.min(error.retry_limit().unwrap_or(delay))),
-                    if failures == 1 { Priority::Fresh } else { Priority::Backlog },
+                    if failures == 1 { priority } else { Priority::Backlog },
                 )
             }
         };

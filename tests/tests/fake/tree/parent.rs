@@ -113,7 +113,7 @@ fn a_timeout_fails_that_pass_and_frees_its_worker() {
             if cx.key().name() == "a" { std::future::pending().await } else { Ok(()) }
         },
     );
-    rig.start(controller(hang).concurrency(1).timeout(seconds(20)));
+    rig.spawn(controller(hang).concurrency(1).timeout(seconds(20)));
     rig.advance(seconds(21));
     assert_eq!(rig.condition("Ready"), "False TimedOut: the pass took more than 20s");
     assert_eq!(rig.condition_of("b", "Ready"), "True Ready");

@@ -77,17 +77,16 @@ fn a_terminal_error_waits_for_a_change() {
 fn five_thousand_owners_that_all_requeue_at_once_all_make_progress() {
     const OWNERS: usize = 5000;
     let rig = Rig::new();
-    (1..OWNERS).for_each(|n| _ = rig.create(&app(&format!("n{n}"))));
-    let eager = step("eager", async |cx, _: &mut App| {
+    (0..OWNERS).for_each(|n| _ = rig.create(&Fleet::new(&format!("n{n}"), FleetSpec {})));
+    let eager = step("eager", async |cx, _: &mut Fleet| {
         log(cx, cx.key().name());
         tokio::time::sleep(Duration::from_millis(10)).await;
         Ok(Outcome::requeue())
     });
-    rig.spawn(Controller::new("app", eager).concurrency(100));
-    // Time for five passes each.
-    rig.advance(Duration::from_millis(2500));
+    rig.spawn(Controller::new("fleet", eager).concurrency(100));
+    // Time for two passes each, and a few more.
+    rig.advance(Duration::from_millis(1100));
     let mut passes = BTreeMap::<_, u32>::new();
     rig.lines().into_iter().for_each(|name| *passes.entry(name).or_default() += 1);
-    assert_eq!(passes.len(), OWNERS);
-    assert!(passes.values().all(|count| *count >= 2), "fewest: {:?}", passes.values().min());
+    assert_eq!((passes.len(), passes.values().min()), (OWNERS, Some(&2)));
 }

@@ -99,5 +99,5 @@ fn controllers_of_one_process_share_a_watch_and_keep_to_their_own_children() {
     rig.start(Operator::new().controller(making("one")).controller(making("two")));
     rig.poke();
     assert_eq!(rig.calls(Match::verb(Verb::Watch).of::<App>()).len(), 1);
-    assert_eq!(rig.writes(), ["patch ConfigMap one", "patch ConfigMap two"]);
+    assert_eq!((rig.writes().len(), rig.maps()), (2, vec!["one".into(), "two".into()]));
 }

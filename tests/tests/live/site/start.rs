@@ -38,5 +38,8 @@ async fn a_kubeconfig_that_cannot_be_read_is_named() {
     command.arg("run").env("KUBECONFIG", &file).env_remove("KUBERNETES_SERVICE_HOST");
     let output = command.output().await.unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(1) && log.contains("kubeconfig") && log.contains("parse"), "{log}");
+    assert!(
+        output.status.code() == Some(1) && log.contains(file.to_str().unwrap()) && log.contains("malformed"),
+        "{log}"
+    );
 }

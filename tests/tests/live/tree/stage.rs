@@ -13,16 +13,16 @@ use serde_json::Value;
 use tokio::{sync::Notify, task::JoinHandle};
 
 /// A namespace with an App, `a`, in it.
-pub struct Stage {
+pub(super) struct Stage {
     pub home: Namespace,
     pub apps: Api<App>,
     pub audit: Audit,
 }
 
-pub struct Running(Arc<Notify>, JoinHandle<()>);
+pub(super) struct Running(Arc<Notify>, JoinHandle<()>);
 
 impl Stage {
-    pub async fn new() -> Self {
+    pub(super) async fn new() -> Self {
         let plane = ControlPlane::shared();
         plane.apply(App::crd()).await;
         let home = plane.namespace("tree").await;
@@ -32,16 +32,16 @@ impl Stage {
     }
 
     /// Runs `operator` over this namespace.
-    pub fn run(&self, operator: impl Into<Operator>) -> Running {
+    pub(super) fn run(&self, operator: impl Into<Operator>) -> Running {
         run(operator.into().namespaces([self.home.name()]))
     }
 
-    pub async fn patch(&self, patch: Value) {
+    pub(super) async fn patch(&self, patch: Value) {
         self.apps.patch("a", &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
     }
 
     /// The names that the operator has written to, with success or not.
-    pub fn writes(&self, resource: &str) -> Vec<String> {
+    pub(super) fn writes(&self, resource: &str) -> Vec<String> {
         let writes = self.audit.matching(|entry| {
             (&*entry.user, &*entry.namespace, &*entry.resource) == ("operator", self.home.name(), resource)
                 && entry.is_write()
@@ -50,7 +50,7 @@ impl Stage {
     }
 }
 
-pub fn run(operator: Operator) -> Running {
+pub(super) fn run(operator: Operator) -> Running {
     let (runner, stop) = (ControlPlane::shared().operator().runner(), Arc::new(Notify::new()));
     let run = runner.run_until(operator, stop.clone().notified_owned());
     Running(stop, tokio::spawn(async { run.await.unwrap() }))
@@ -58,7 +58,7 @@ pub fn run(operator: Operator) -> Running {
 
 impl Running {
     /// Returns once its passes have ended.
-    pub async fn stop(self) {
+    pub(super) async fn stop(self) {
         self.0.notify_one();
         self.1.await.unwrap();
     }
