@@ -1,5 +1,6 @@
 //! What Kelson's tests and its benchmark share.
 
+pub mod bundles;
 pub mod conformance;
 pub mod differential;
 pub mod live;

@@ -1,0 +1,10 @@
+//! The dynamic cache, through whole operators.
+
+mod accounts;
+mod clusters;
+mod failures;
+mod inventory;
+mod manifests;
+mod objects;
+mod stage;
+mod watch;
