@@ -10,7 +10,11 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// An Extension that installs `objects` as the account `installer`.
 pub fn extension(name: &str, objects: &[Value]) -> Extension {
-    let spec = ExtensionSpec { service_account: "installer".into(), manifests: Some(text(objects)), manifests_from: None };
+    let spec = ExtensionSpec {
+        service_account: "installer".into(),
+        manifests: Some(text(objects)),
+        manifests_from: None,
+    };
     Extension::new(name, spec)
 }
 
@@ -53,7 +57,11 @@ pub fn widgets(group: &str, versions: &[&str]) -> Value {
     let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
     let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
         "versions": Vec::from_iter(versions.iter().map(version))});
-    with(object("apiextensions.k8s.io/v1/CustomResourceDefinition", &format!("widgets.{group}")), "spec", spec)
+    with(
+        object("apiextensions.k8s.io/v1/CustomResourceDefinition", &format!("widgets.{group}")),
+        "spec",
+        spec,
+    )
 }
 
 /// RBAC rules that allow what an Extension does, to these resources of any group.
@@ -76,7 +84,10 @@ pub fn rules_to_delegate() -> Value {
 
 /// An entry of an inventory. Without an account, it names the operator.
 pub fn entry(step: &str, kind: &str, namespace: &str, account: Option<(&str, &str)>) -> Value {
-    let account = account.map_or(json!({"type": "operator"}), |(namespace, name)| json!({"type": "serviceAccount", "namespace": namespace, "name": name}));
+    let account = account.map_or(
+        json!({"type": "operator"}),
+        |(namespace, name)| json!({"type": "serviceAccount", "namespace": namespace, "name": name}),
+    );
     json!({"step": step, "kind": kind, "namespace": namespace, "account": account})
 }
 

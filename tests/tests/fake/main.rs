@@ -3,6 +3,7 @@
 
 mod blocks;
 mod conformance;
+mod dynamic;
 mod kit;
 mod production;
 mod tree;

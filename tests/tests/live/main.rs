@@ -4,6 +4,7 @@
 mod adapter;
 mod conformance;
 mod differential;
+mod extension;
 mod harness;
 mod production;
 mod shop;

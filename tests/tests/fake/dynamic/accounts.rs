@@ -19,7 +19,11 @@ fn a_forbidden_kind_fails_one_owner_at_once_and_heals_unprompted() {
     stage.create(&extension("denied", &[secret("s"), map("a")]));
     stage.create(&extension("allowed", &[map("b")]));
     stage.advance(seconds(0));
-    stage.assert_fails("denied", "Forbidden", r#"User "system:serviceaccount:default:installer" cannot list resource "secrets""#);
+    stage.assert_fails(
+        "denied",
+        "Forbidden",
+        r#"User "system:serviceaccount:default:installer" cannot list resource "secrets""#,
+    );
     stage.assert_ready("allowed");
     assert_eq!(stage.watched_kinds("denied"), [MAP]);
 
@@ -35,7 +39,9 @@ fn a_forbidden_write_heals_unprompted() {
     let stage = Stage::new(&["configmaps"]);
     let mut read_only = rules(&["configmaps"]);
     read_only[0]["verbs"] = ["list", "watch"].into();
-    grant("Role", ("default", "installer"), read_only).into_iter().for_each(|rbac| _ = stage.apply_json(rbac));
+    grant("Role", ("default", "installer"), read_only)
+        .into_iter()
+        .for_each(|rbac| _ = stage.apply_json(rbac));
     stage.put("e", &[map("m")]);
     stage.advance(seconds(3600));
     stage.assert_fails("e", "Forbidden", "cannot patch");
@@ -83,7 +89,9 @@ fn a_new_account_takes_over_the_objects_the_watches_and_the_pruning() {
     stage.put("e", &[map("m"), secret("s")]);
     stage.destroy(ACCOUNT, "installer");
     stage.operator.clear();
-    stage.change("e", |e| (e.spec.service_account, e.spec.manifests) = ("successor".into(), Some(text(&[map("m")]))));
+    stage.change("e", |e| {
+        (e.spec.service_account, e.spec.manifests) = ("successor".into(), Some(text(&[map("m")])))
+    });
     stage.assert_ready("e");
     assert_eq!(informers(&stage.operator), ["v1/ConfigMap as ServiceAccount default/successor"]);
     assert_eq!(stage.asked(Match::any()), [""; 0]);
@@ -95,7 +103,9 @@ fn the_former_account_prunes_what_the_new_one_may_not_see() {
     let stage = Stage::new(&["*"]);
     stage.allow("default", "narrow", &["configmaps"]);
     stage.put("e", &[map("m"), secret("s")]);
-    stage.change("e", |e| (e.spec.service_account, e.spec.manifests) = ("narrow".into(), Some(text(&[map("m")]))));
+    stage.change("e", |e| {
+        (e.spec.service_account, e.spec.manifests) = ("narrow".into(), Some(text(&[map("m")])))
+    });
     stage.assert_ready("e");
     assert_eq!(informers(&stage.operator), ["v1/ConfigMap as ServiceAccount default/narrow"]);
     assert!(!stage.has(SECRET, "s"));
@@ -139,13 +149,21 @@ fn a_forbidden_teardown_waits_for_rights_or_for_another_account() {
         stage.remove("e");
         stage.advance(seconds(600));
         stage.assert_fails("e", "Forbidden", "installer");
-        assert!(stage.operator.calls(Match::any().identity(Identity::Operator).kind(&MAP.parse().unwrap())).is_empty());
+        assert!(
+            stage
+                .operator
+                .calls(Match::any().identity(Identity::Operator).kind(&MAP.parse().unwrap()))
+                .is_empty()
+        );
 
         stage.allow("default", cure, &["configmaps"]);
         act_as(&stage, cure);
         stage.advance(seconds(20));
         stage.assert_gone("e");
-        assert_eq!(stage.operator.calls(Match::writes().named("m")).last().unwrap().to_string(), format!("delete ConfigMap default/m as ServiceAccount default/{cure}"));
+        assert_eq!(
+            stage.operator.calls(Match::writes().named("m")).last().unwrap().to_string(),
+            format!("delete ConfigMap default/m as ServiceAccount default/{cure}")
+        );
     }
 }
 
@@ -154,7 +172,9 @@ fn a_deleted_namespace_of_owners_reports_what_it_abandons_and_goes() {
     let stage = Stage::new(&["events"]);
     stage.create_namespace("team");
     stage.allow("team", "installer", &["*"]);
-    grant("Role", ("team", "installer"), rules(&["*"])).into_iter().for_each(|rbac| _ = stage.apply_json(rbac));
+    grant("Role", ("team", "installer"), rules(&["*"]))
+        .into_iter()
+        .for_each(|rbac| _ = stage.apply_json(rbac));
     for name in ["a", "b", "c"] {
         let mut owner = extension(name, &[map(name), within("default", secret(name))]);
         owner.metadata.namespace = Some("team".into());
@@ -167,6 +187,12 @@ fn a_deleted_namespace_of_owners_reports_what_it_abandons_and_goes() {
     assert!(stage.list::<Extension>().is_empty() && !stage.has(NAMESPACE, "team"));
     assert!(stage.has(SECRET, "a"));
     assert_eq!(stage.operator.measured("Abandoned"), 6);
-    assert!(stage.operator.events().iter().any(|event| event.message.starts_with("Abandoned v1/Secret in default")));
+    assert!(
+        stage
+            .operator
+            .events()
+            .iter()
+            .any(|event| event.message.starts_with("Abandoned v1/Secret in default"))
+    );
     assert!(stage.operator.writes().iter().all(|write| write.contains("Extension")));
 }

@@ -1,7 +1,10 @@
 //! `with_config` in other clusters. The owners are Extensions whose `serviceAccount` says where to act.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kelson::{object::{Identity, Manifests}, prelude::*};
+use kelson::{
+    object::{Identity, Manifests},
+    prelude::*,
+};
 use kelson_examples::extension::Extension;
 use kelson_fake::{Cluster, Fault, Match, Running};
 use kelson_tests::bundles::{extension, grant, map, object, rules, with};
@@ -18,10 +21,17 @@ fn choose(_: &Context, owner: &Extension) -> Result<Account> {
 }
 
 fn controller() -> Controller<Extension> {
-    let content = Objects::new("content", |_, owner: &Extension| Ok(Manifests::parse(owner.spec.manifests.as_deref().unwrap_or_default())?));
+    let content = Objects::new("content", |_, owner: &Extension| {
+        Ok(Manifests::parse(owner.spec.manifests.as_deref().unwrap_or_default())?)
+    });
     let later = step("later", async |cx, _: &mut Extension| cx.track_and_get::<Secret>("x").await.map(drop));
-    let tree = with_config(choose, sequence![content, later]).allow_kubeconfigs().allow_cluster("east").allow_cluster("west");
-    Controller::new("fleet", tree).concurrency(1).conditions(|owner| &mut owner.status.get_or_insert_default().common.conditions)
+    let tree = with_config(choose, sequence![content, later])
+        .allow_kubeconfigs()
+        .allow_cluster("east")
+        .allow_cluster("west");
+    Controller::new("fleet", tree)
+        .concurrency(1)
+        .conditions(|owner| &mut owner.status.get_or_insert_default().common.conditions)
 }
 
 fn start() -> (Cluster, Cluster, Running) {
@@ -90,7 +100,9 @@ fn a_rotated_kubeconfig_replaces_every_watch_even_if_it_does_not_work() {
     assert_eq!(home.ready::<Extension>("e"), "False Forbidden");
     assert!(east.open_watches().is_empty());
 
-    grant("Role", ("default", "rotated"), rules(&["*"])).into_iter().for_each(|rbac| _ = east.apply_json(rbac));
+    grant("Role", ("default", "rotated"), rules(&["*"]))
+        .into_iter()
+        .for_each(|rbac| _ = east.apply_json(rbac));
     home.advance(seconds(15));
     assert_eq!(home.ready::<Extension>("e"), "True");
     assert_eq!((east.get::<ConfigMap>("e").unwrap(), informers(&operator).len()), (before, 2));
@@ -99,7 +111,10 @@ fn a_rotated_kubeconfig_replaces_every_watch_even_if_it_does_not_work() {
 #[test]
 fn a_kubeconfig_that_names_a_file_is_refused_and_never_shown() {
     let (home, east, operator) = start();
-    publish(&home, &east.kubeconfig().replace(r#""token": "admin""#, r#""token": "swordfish", "tokenFile": "token""#));
+    publish(
+        &home,
+        &east.kubeconfig().replace(r#""token": "admin""#, r#""token": "swordfish", "tokenFile": "token""#),
+    );
     aim(&home, "e", "default access");
     let ready = home.ready::<Extension>("e");
     assert!(ready.status == "False" && ready.message.contains("tokenFile"), "{ready}");

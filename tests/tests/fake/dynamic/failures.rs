@@ -76,7 +76,8 @@ fn watching_follows_a_crd_that_comes_and_goes() {
 #[test]
 fn owners_share_one_watch_and_the_last_to_leave_closes_it() {
     let stage = Stage::new(&["configmaps"]);
-    let open = || stage.open_watches().iter().filter(|watch| *watch.identity() == account("installer")).count();
+    let open =
+        || stage.open_watches().iter().filter(|watch| *watch.identity() == account("installer")).count();
     stage.put("a", &[map("a")]);
     stage.put("b", &[map("b")]);
     stage.operator.resync();
@@ -135,7 +136,8 @@ fn six_broken_watches_recover_while_a_seventh_backs_off() {
     let namespaces = Vec::from_iter((0..7).map(|n| format!("n{n}")));
     namespaces.iter().for_each(|name| stage.create_namespace(name));
     stage.put("e", &Vec::from_iter(namespaces.iter().map(|at| within(at, map("m")))));
-    let outage = stage.inject(Match::verb(Verb::Watch).of::<ConfigMap>().within("n6"), Fault::error(Reason::Unavailable));
+    let outage = stage
+        .inject(Match::verb(Verb::Watch).of::<ConfigMap>().within("n6"), Fault::error(Reason::Unavailable));
     assert_eq!(stage.drop_watches(content()), 7);
     namespaces.iter().for_each(|at| stage.merge(MAP, (at, "m"), json!({"data": null})));
     let repaired = || stage.list::<ConfigMap>().iter().filter(|map| map.data.is_some()).count();

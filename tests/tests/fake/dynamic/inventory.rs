@@ -15,7 +15,11 @@ fn record(stage: &Stage) -> Option<String> {
 }
 
 fn rewrite(stage: &Stage, text: Option<&str>) {
-    stage.merge("demo.kelson.example/v1/Extension", "e", json!({"metadata": {"annotations": {INVENTORY: text}}}));
+    stage.merge(
+        "demo.kelson.example/v1/Extension",
+        "e",
+        json!({"metadata": {"annotations": {INVENTORY: text}}}),
+    );
 }
 
 /// An Extension with an object that no garbage collector would remove.
@@ -69,18 +73,26 @@ fn a_teardown_finds_the_objects_of_a_damaged_record() {
 #[test]
 fn a_record_erased_together_with_the_manifests_still_prunes() {
     let stage = installed();
-    stage.change("e", |e| (e.metadata.annotations, e.metadata.finalizers, e.spec.manifests) = (None, None, None));
+    stage.change("e", |e| {
+        (e.metadata.annotations, e.metadata.finalizers, e.spec.manifests) = (None, None, None)
+    });
     assert!(!stage.has(MAP, ("far", "m")));
 }
 
 #[test]
 fn an_edited_record_cannot_choose_who_the_operator_acts_as() {
-    for (step, deleting) in [("content", false), ("content", true), ("no-such-step", false), ("no-such-step", true)] {
+    for (step, deleting) in
+        [("content", false), ("content", true), ("no-such-step", false), ("no-such-step", true)]
+    {
         let stage = installed();
         stage.allow("far", "admin", &["*"]);
         stage.apply_json(within("far", secret("theirs")));
-        let accounts = [json!({"type": "kubeconfig", "namespace": "default", "name": "k", "key": "k"}), json!({"type": "cluster", "name": "edge"})];
-        let mut entries = vec![entry(step, SECRET, "far", None), entry(step, SECRET, "far", Some(("far", "admin")))];
+        let accounts = [
+            json!({"type": "kubeconfig", "namespace": "default", "name": "k", "key": "k"}),
+            json!({"type": "cluster", "name": "edge"}),
+        ];
+        let mut entries =
+            vec![entry(step, SECRET, "far", None), entry(step, SECRET, "far", Some(("far", "admin")))];
         entries.extend(accounts.map(|account| with(entry(step, SECRET, "far", None), "account", account)));
         stage.operator.clear();
         rewrite(&stage, Some(&inventory(&entries)));
@@ -89,7 +101,8 @@ fn an_edited_record_cannot_choose_who_the_operator_acts_as() {
         }
         stage.settle();
         for call in stage.operator.calls(Match::any()) {
-            let is_own_business = *call.identity() == Identity::Operator && call.kind().is_none_or(|kind| kind.name() != "Secret");
+            let is_own_business = *call.identity() == Identity::Operator
+                && call.kind().is_none_or(|kind| kind.name() != "Secret");
             assert!(is_own_business || *call.identity() == account("installer"), "{call}");
         }
         assert!(stage.has(SECRET, ("far", "theirs")));

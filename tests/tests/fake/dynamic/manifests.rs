@@ -31,7 +31,10 @@ fn bad_manifests_change_and_prune_nothing() {
 #[test]
 fn one_cluster_scoped_object_under_two_namespaces_is_a_duplicate() {
     let stage = Stage::cluster_wide(rules(&["*"]));
-    stage.put("e", &[map("m"), within("a", object(NAMESPACE, "apps")), within("b", object(NAMESPACE, "apps"))]);
+    stage.put(
+        "e",
+        &[map("m"), within("a", object(NAMESPACE, "apps")), within("b", object(NAMESPACE, "apps"))],
+    );
     stage.assert_fails("e", "Invalid", "objects 2 and 3 are both Namespace apps");
     assert_eq!(stage.asked(Match::writes()), [""; 0]);
 }
@@ -68,8 +71,13 @@ fn an_extension_without_manifests_is_ready_and_holds_nothing() {
     stage.change("e", |e| e.spec.manifests = None);
     stage.assert_ready("e");
     let metadata = stage.get::<Extension>("e").unwrap().metadata;
-    assert!(metadata.finalizers.unwrap_or_default().is_empty() && metadata.annotations.unwrap_or_default().is_empty());
-    assert!(!stage.has(MAP, "m") && stage.watched_kinds("e").is_empty() && informers(&stage.operator).is_empty());
+    assert!(
+        metadata.finalizers.unwrap_or_default().is_empty()
+            && metadata.annotations.unwrap_or_default().is_empty()
+    );
+    assert!(
+        !stage.has(MAP, "m") && stage.watched_kinds("e").is_empty() && informers(&stage.operator).is_empty()
+    );
 }
 
 #[test]

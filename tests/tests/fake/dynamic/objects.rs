@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::stage::*;
 
 fn whole_bundle() -> Vec<Value> {
-    let inside = [object(WIDGET, "w"), map("m"), object(ACCOUNT, "runner")].map(|object| within("apps", object));
+    let inside =
+        [object(WIDGET, "w"), map("m"), object(ACCOUNT, "runner")].map(|object| within("apps", object));
     [inside.as_slice(), &[widgets(GROUP, &["v1"]), object(NAMESPACE, "apps")]].concat()
 }
 
@@ -187,14 +188,26 @@ fn an_orphaning_releases_everything_unmarked() {
         let stage = Stage::cluster_wide(rules(&["*"]));
         stage.put("e", &[map("m"), object(NAMESPACE, "apps")]);
         if by_annotation {
-            stage.change("e", |e| _ = e.metadata.annotations.get_or_insert_default().insert("kelson.dev/orphan".into(), "true".into()));
+            stage.change("e", |e| {
+                _ = e
+                    .metadata
+                    .annotations
+                    .get_or_insert_default()
+                    .insert("kelson.dev/orphan".into(), "true".into())
+            });
         }
-        stage.delete_with::<Extension>("e", if by_annotation { Propagation::Background } else { Propagation::Orphan });
+        stage.delete_with::<Extension>(
+            "e",
+            if by_annotation { Propagation::Background } else { Propagation::Orphan },
+        );
         stage.settle();
         stage.assert_gone("e");
         for (kind, name) in [(MAP, "m"), (NAMESPACE, "apps")] {
             let metadata = stage.objects(kind).get(name).unwrap()["metadata"].take();
-            assert!(metadata["ownerReferences"].is_null() && metadata["labels"]["kelson.dev/owner"].is_null(), "{metadata}");
+            assert!(
+                metadata["ownerReferences"].is_null() && metadata["labels"]["kelson.dev/owner"].is_null(),
+                "{metadata}"
+            );
         }
     }
 }

@@ -58,7 +58,9 @@ impl Stage {
     /// The account has these rights everywhere.
     pub fn cluster_wide(rules: Value) -> Self {
         let stage = Self::new(&["events"]);
-        grant("ClusterRole", ("default", "installer"), rules).into_iter().for_each(|rbac| _ = stage.apply_json(rbac));
+        grant("ClusterRole", ("default", "installer"), rules)
+            .into_iter()
+            .for_each(|rbac| _ = stage.apply_json(rbac));
         stage
     }
 
@@ -118,7 +120,10 @@ impl Stage {
     #[track_caller]
     pub fn assert_fails(&self, name: &str, reason: &str, message: &str) {
         let ready = self.ready::<Extension>(name);
-        assert!(ready.status == "False" && ready.reason == reason && ready.message.contains(message), "{ready}");
+        assert!(
+            ready.status == "False" && ready.reason == reason && ready.message.contains(message),
+            "{ready}"
+        );
     }
 
     #[track_caller]

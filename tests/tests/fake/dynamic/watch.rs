@@ -35,7 +35,10 @@ fn want(cluster: &Cluster, kinds: &[&str]) {
 }
 
 fn synced(operator: &Running) -> Vec<String> {
-    let held = operator.watches().into_iter().filter(|watch| watch.holders.iter().any(|holder| holder.owner().is_some()));
+    let held = operator
+        .watches()
+        .into_iter()
+        .filter(|watch| watch.holders.iter().any(|holder| holder.owner().is_some()));
     held.filter(|watch| watch.state == WatchState::Synced).map(|watch| watch.key.kind().to_string()).collect()
 }
 
@@ -79,8 +82,11 @@ fn the_rest_hold_when_one_kind_fails() {
 #[test]
 fn a_step_that_did_not_run_keeps_its_set_whatever_another_drops() {
     let (cluster, operator) = start(|| {
-        let gate = step("gate", async |_, owner: &mut Extension| Ok(if listed(owner).is_empty() { Outcome::halt() } else { Outcome::done() }));
-        let fixed = step("fixed", async |cx, _: &mut Extension| cx.watch([(Kind::of::<Secret>(), "y".into())]).await);
+        let gate = step("gate", async |_, owner: &mut Extension| {
+            Ok(if listed(owner).is_empty() { Outcome::halt() } else { Outcome::done() })
+        });
+        let fixed =
+            step("fixed", async |cx, _: &mut Extension| cx.watch([(Kind::of::<Secret>(), "y".into())]).await);
         sequence![follow(), gate, fixed]
     });
     want(&cluster, &[SECRET, MAP]);
@@ -124,12 +130,16 @@ fn a_slow_controller_does_not_hold_up_one_that_shares_its_watch() {
     let log = seen.clone();
     let operator = cluster.run(move || {
         let controller = |name: &'static str, delay: u64| {
-            let look = stateful("look", (log.clone(), runtime.clone(), name, delay), async |(log, runtime, name, delay), cx, _: &mut Extension| {
-                let exists = cx.track_and_get::<ConfigMap>("x").await?.is_some();
-                log.lock().push((*name, exists));
-                runtime.sleep(seconds(*delay)).await;
-                Ok(())
-            });
+            let look = stateful(
+                "look",
+                (log.clone(), runtime.clone(), name, delay),
+                async |(log, runtime, name, delay), cx, _: &mut Extension| {
+                    let exists = cx.track_and_get::<ConfigMap>("x").await?.is_some();
+                    log.lock().push((*name, exists));
+                    runtime.sleep(seconds(*delay)).await;
+                    Ok(())
+                },
+            );
             Controller::new(name, look)
         };
         Operator::new().controller(controller("slow", 60)).controller(controller("quick", 0))

@@ -1,6 +1,6 @@
 //! The owner's dynamic cache: which watches and tracks each step holds.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::{join_all, poll_immediate};
 
@@ -14,6 +14,13 @@ use crate::{
     },
     watch_set::{WatchKey, WatchSet},
 };
+
+/// How long a pass waits for discovery.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The probes of the kinds that this pass has already waited for in vain.
+#[derive(Default)]
+struct Slow(WatchSet);
 
 impl Context {
     /// Makes the kinds and namespaces of `objects` this step's watch set, and wakes the owner when one of them
@@ -97,6 +104,12 @@ impl Context {
         self.frame.used.lock().watches.clone()
     }
 
+    fn ask_for(&self, key: &WatchKey) {
+        if self.frame.used.lock().watches.insert(key.clone()) {
+            self.env().ports.cache.add(&self.pass.holder, &self.frame.slot, key);
+        }
+    }
+
     /// Takes back that the step asked for `key` in this run.
     pub(crate) fn let_go(&self, key: &WatchKey) {
         self.frame.used.lock().watches.remove(key);
@@ -111,9 +124,7 @@ impl Context {
         {
             return Ok(store);
         }
-        if self.frame.used.lock().watches.insert(key.clone()) {
-            cache.add(&self.pass.holder, &self.frame.slot, key);
-        }
+        self.ask_for(key);
         let store = match cache.try_store(key) {
             Some(store) => store,
             None => self.pass.parked(cache.store(key)).await,
@@ -121,13 +132,34 @@ impl Context {
         store.map_err(|error| Error::from(error).context(format_args!("cannot watch {}", key.kind())))
     }
 
-    /// How `kind` is served. A cluster that is slow to say so holds no worker.
+    /// How `kind` is served. A cluster that is slow to say so holds no worker, and fails the owner for now.
     pub(crate) async fn discover(&self, identity: &Identity, kind: &Kind) -> Result<Served, ApiError> {
-        let mut resolving = self.env().ports.cache.resolve(identity, kind);
-        match poll_immediate(&mut resolving).await {
-            Some(known) => known,
-            None => self.pass.parked(resolving).await,
+        let ports = &self.env().ports;
+        let mut resolving = ports.cache.resolve(identity, kind);
+        if let Some(known) = poll_immediate(&mut resolving).await {
+            return known;
         }
+        let probe = self.probe(identity, kind);
+        if !self.in_pass(|slow: &mut Slow| slow.0.contains(&probe))
+            && let Some(answer) = self.pass.parked(ports.runtime.timeout(PATIENCE, &mut resolving)).await
+        {
+            return answer;
+        }
+        // The informer goes on waiting for the answer, so that a later pass finds it.
+        self.ask_for(&probe);
+        self.in_pass(|slow: &mut Slow| slow.0.insert(probe));
+        Err(ApiError::new(
+            Reason::Timeout,
+            format!("the server is slow to tell {identity} how it serves {kind}"),
+        ))
+    }
+
+    /// One failing informer polls for all the owners that wait for a kind, and its label keeps it empty once it works.
+    fn probe(&self, identity: &Identity, kind: &Kind) -> WatchKey {
+        let everywhere = *identity == Identity::Operator && self.env().namespaces.is_empty();
+        WatchKey::new(identity.clone(), kind.clone())
+            .within(self.key().namespace().filter(|_| !everywhere))
+            .matching(self.env().managed.clone())
     }
 
     /// How `kind` is served. If it is not, the owner is woken when it comes to be.
@@ -136,11 +168,7 @@ impl Context {
             Err(error) if error.reason() == Reason::UnknownKind => error,
             resolved => return Ok(resolved?),
         };
-        // One failing informer polls for all the owners that wait, and its label keeps it empty once it works.
-        let everywhere = *identity == Identity::Operator && self.env().namespaces.is_empty();
-        let probe = WatchKey::new(identity.clone(), kind.clone())
-            .within(self.key().namespace().filter(|_| !everywhere))
-            .matching(self.env().managed.clone());
+        let probe = self.probe(identity, kind);
         if self.store(&probe).await.is_err() {
             return Err(missing.into());
         }
