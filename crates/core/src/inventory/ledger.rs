@@ -46,8 +46,10 @@ pub(crate) struct Ledger {
     stored: BTreeSet<Entry>,
     /// What [`Proven`] becomes when the record is next stored.
     proven: BTreeSet<Entry>,
-    /// The owner has our finalizer, but its record is damaged and this process does not know what it held.
-    lost: bool,
+    /// The owner has our finalizer, but this process does not remember what its record held.
+    inherited: bool,
+    /// The record is missing, empty or garbled.
+    damaged: bool,
 }
 
 /// The entries that this process has stored and seen to work, from which an erased record is rebuilt. One that was
@@ -77,13 +79,14 @@ impl Ledger {
         let (env, metadata) = (cx.env(), cx.metadata());
         let text = metadata.annotations.as_ref().and_then(|all| all.get(&annotation(&env.name)));
         let read = text.map(|text| parse(text)).unwrap_or_default();
-        let is_damaged = read.is_empty() || read.contains(&None);
+        let damaged = read.is_empty() || read.contains(&None);
         let moved = |entry: Entry| Entry { step: env.former.current_path(&entry.step), ..entry };
         let found: BTreeSet<_> = read.into_iter().flatten().map(moved).collect();
         let proven = cx.recall(|proven: &mut Proven| Some(proven.0.clone()));
         let held = cx.has_finalizer(&Self::finalizer(&env.name));
         let ledger = Self {
-            lost: held && is_damaged && proven.is_none(),
+            inherited: held && proven.is_none(),
+            damaged,
             entries: proven.iter().flatten().chain(&found).cloned().collect(),
             proven: proven.unwrap_or_default(),
             stored: if held { found } else { BTreeSet::new() },
@@ -174,9 +177,11 @@ impl Ledger {
         cx.in_pass(|ledger: &mut Self| ledger.entries.remove(entry));
     }
 
-    /// Whether the record was erased, so that a teardown has to guess where to look.
+    /// Whether the step's record was erased or tampered with, so that a teardown has to guess where to look.
     pub(crate) fn is_lost(cx: &Context) -> bool {
-        cx.in_pass(|ledger: &mut Self| ledger.lost)
+        let (inherited, damaged) = cx.in_pass(|ledger: &mut Self| (ledger.inherited, ledger.damaged));
+        let entries = || Self::entries(cx, |step| is_under(step, cx.path()));
+        inherited && (damaged || entries().iter().any(|entry| !cx.trusts(&entry.account)))
     }
 
     /// Adds a guess, without a patch.

@@ -36,25 +36,22 @@ fn namespaces() -> Served {
 impl Keeper<'_> {
     /// The step's entries, without those that its policy does not allow: someone has edited them in.
     pub(super) fn trusted_entries(&self) -> Vec<Entry> {
-        let (cx, own) = (self.cx, self.cx.account());
+        let cx = self.cx;
         for entry in Ledger::under(cx, self.scopes).into_iter().filter(|entry| !cx.trusts(&entry.account)) {
             cx.warn(
                 "InventoryRefused",
                 format!("Dropped an inventory entry: {} may not act as {}", entry.step, entry.account),
             );
             Ledger::retire(cx, &entry);
-            // The edit may have replaced a true entry, so the step's own account looks there.
-            if !own.is_operator() && cx.trusts(own) {
-                Ledger::assume(cx, Entry { account: own.clone(), ..entry });
-            }
         }
         Ledger::under(cx, self.scopes)
     }
 
     /// Holds the watches of the step's entries, in a pass that cannot prune.
     pub(crate) async fn keep_watching(&self) {
-        let entries = self.trusted_entries();
-        join_all(entries.iter().filter(|entry| entry.kind.is_some()).map(|entry| self.reach(entry))).await;
+        let entries = self.trusted_entries().into_iter().filter(|entry| entry.kind.is_some());
+        let entries: Vec<_> = entries.map(|entry| self.moved(&entry).unwrap_or(entry)).collect();
+        join_all(entries.iter().map(|entry| self.in_any_version(entry))).await;
     }
 
     /// Looks in the cache, and leaves out the entries for which there is nothing more to do.

@@ -144,7 +144,8 @@ fn a_slow_controller_does_not_hold_up_one_that_shares_its_watch() {
         };
         Operator::new().controller(controller("slow", 60)).controller(controller("quick", 0))
     });
-    want(&cluster, &[]);
+    cluster.create(&extension("e", &[]));
+    cluster.advance(seconds(1));
     seen.lock().clear();
     cluster.delete::<ConfigMap>("x");
     cluster.advance(seconds(0));
