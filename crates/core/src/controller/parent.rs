@@ -89,7 +89,7 @@ impl<P: Object> Parent<P> {
 
     /// Runs the tree, then tidies the inventory.
     async fn work(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        Ledger::open(cx);
+        Ledger::open(cx)?;
         let is_complete = |result: &Result<Outcome>| {
             result.as_ref().is_ok_and(|outcome| match cx.is_terminating() {
                 true => outcome.is_done(),

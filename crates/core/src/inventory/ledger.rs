@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 
 use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     object::{Kind, mark::is_under, name::is_dns_label},
-    step::{Account, Context, Result},
+    step::{Account, Context, Error, Result},
 };
 
 /// One kind in one namespace, as one account sees it; or, without a kind, one external node. A stored format.
@@ -32,9 +33,12 @@ impl Entry {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+/// The version of the record's format.
+const VERSION: u64 = 1;
+
+#[derive(Serialize)]
 struct Record<T> {
-    version: u32,
+    version: u64,
     entries: T,
 }
 
@@ -62,10 +66,16 @@ fn annotation(controller: &str) -> String {
 }
 
 /// The entries of a record, with `None` for each that is garbled. One bad entry does not hide the others.
-fn parse(text: &str) -> Vec<Option<Entry>> {
-    let entries = serde_json::from_str::<Record<Vec<serde_json::Value>>>(text).map(|record| record.entries);
+fn parse(text: &str) -> Result<Vec<Option<Entry>>> {
+    let record: Value = serde_json::from_str(text).unwrap_or_default();
+    if let Some(version) = record["version"].as_u64().filter(|version| *version > VERSION) {
+        let message =
+            format!("the inventory has format {version}, and this operator reads only {VERSION}: upgrade it");
+        return Err(Error::terminal(message).with_reason("InventoryTooNew"));
+    }
     let is_sound = |entry: &Entry| entry.namespace.as_deref().is_none_or(is_dns_label);
-    entries.into_iter().flatten().map(|entry| serde_json::from_value(entry).ok().filter(is_sound)).collect()
+    let entries = record["entries"].as_array().into_iter().flatten();
+    Ok(entries.map(|entry| Entry::deserialize(entry).ok().filter(is_sound)).collect())
 }
 
 impl Ledger {
@@ -74,11 +84,11 @@ impl Ledger {
         format!("kelson.dev/{controller}")
     }
 
-    /// Reads the owner's record, at the start of a pass.
-    pub(crate) fn open(cx: &Context) {
+    /// Reads the owner's record, at the start of a pass. One of a later format is refused, and must be left as it is.
+    pub(crate) fn open(cx: &Context) -> Result {
         let (env, metadata) = (cx.env(), cx.metadata());
         let text = metadata.annotations.as_ref().and_then(|all| all.get(&annotation(&env.name)));
-        let read = text.map(|text| parse(text)).unwrap_or_default();
+        let read = text.map(|text| parse(text)).transpose()?.unwrap_or_default();
         let damaged = read.is_empty() || read.contains(&None);
         let moved = |entry: Entry| Entry { step: env.former.current_path(&entry.step), ..entry };
         let found: BTreeSet<_> = read.into_iter().flatten().map(moved).collect();
@@ -92,6 +102,7 @@ impl Ledger {
             stored: if held { found } else { BTreeSet::new() },
         };
         cx.in_pass(|slot: &mut Self| *slot = ledger);
+        Ok(())
     }
 
     /// Stores the record as it now is, at the end of a pass. The finalizers go only if the pass was `complete`.
@@ -134,7 +145,7 @@ impl Ledger {
         cx.patch_metadata(|metadata| {
             entries = cx.in_pass(|ledger: &mut Self| ledger.entries.clone());
             if !entries.is_empty() {
-                text = serde_json::to_string(&Record { version: 1, entries: &entries }).ok();
+                text = serde_json::to_string(&Record { version: VERSION, entries: &entries }).ok();
                 Context::insert_finalizer(metadata, &Self::finalizer(name));
             }
             Context::set_entry(&mut metadata.annotations, &annotation(name), text.as_deref());

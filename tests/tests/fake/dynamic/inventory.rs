@@ -143,3 +143,12 @@ fn copied_marks_and_anothers_objects_are_not_deleted() {
     let keys = [("far", "m"), ("far", "copy"), ("default", "m"), ("default", "neighbours")];
     assert_eq!(keys.map(|key| stage.has(MAP, key)), [false, true, true, true]);
 }
+
+#[test]
+fn a_record_of_a_later_format_stops_the_owner_and_is_left_alone() {
+    let (stage, later) = (installed(), r#"{"version":2,"places":[]}"#);
+    rewrite(&stage, Some(later));
+    stage.remove("e");
+    stage.assert_fails("e", "InventoryTooNew", "format 2");
+    assert!(record(&stage).as_deref() == Some(later) && stage.has(MAP, ("far", "m")));
+}

@@ -25,7 +25,10 @@ fn what_others_need_is_installed_first_and_removed_last() {
     let stage = Stage::cluster_wide(rules(&["*"]));
     stage.put("e", &whole_bundle());
     stage.assert_ready("e");
-    assert_eq!(stage.asked(Match::writes())[2..], ["patch ServiceAccount", "patch ConfigMap", "patch Widget"]);
+    assert_eq!(
+        stage.asked(Match::writes())[2..],
+        ["patch ServiceAccount", "patch ConfigMap", "patch Widget"]
+    );
     assert_eq!(stage.watched_kinds("e"), [CRD, WIDGET, MAP, NAMESPACE, ACCOUNT]);
 
     stage.remove("e");

@@ -154,3 +154,33 @@ fn a_slow_controller_does_not_hold_up_one_that_shares_its_watch() {
     assert_eq!(*seen.lock(), [("quick", false), ("slow", false)]);
     assert_eq!(operator.calls(Match::verb(Verb::Watch).of::<ConfigMap>()).len(), 1);
 }
+
+#[test]
+fn the_scheme_has_the_kinds_that_are_watched_now() {
+    let (cluster, operator) = start(|| {
+        let tell = step("tell", async |cx, _: &mut Extension| {
+            cx.event("Scheme", Vec::from_iter(cx.scheme().iter().map(|served| served.plural())).join(" "));
+            Ok(())
+        });
+        sequence![follow(), tell]
+    });
+    want(&cluster, &[SECRET, MAP]);
+    want(&cluster, &[MAP]);
+    let told = Vec::from_iter(operator.events().into_iter().map(|event| event.message));
+    assert_eq!(told, ["configmaps secrets", "configmaps"]);
+}
+
+#[test]
+fn an_uncached_list_keeps_to_the_controllers_namespaces() {
+    let cluster = Cluster::new();
+    cluster.install::<Extension>();
+    let operator = cluster.run(|| {
+        let list = step("list", async |cx, _: &mut Extension| {
+            cx.list_uncached::<Secret>(Lookup::everywhere()).await.map(drop)
+        });
+        Controller::new("lister", list).namespaces(["default", "other"])
+    });
+    want(&cluster, &[]);
+    let lists = operator.calls(Match::any().of::<Secret>());
+    assert_eq!(format!("{lists:?}"), "[list Secret in default, list Secret in other]");
+}

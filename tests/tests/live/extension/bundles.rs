@@ -73,7 +73,12 @@ async fn watching_follows_a_crd_that_comes_and_goes_and_teardown_does_not_wait_f
     let crds = Api::<CustomResourceDefinition>::all(stage.plane.client());
     stage.apply(extension("e", &[object(&kind, "w"), map("m")])).await;
     for _ in 0..2 {
-        assert_eq!(stage.fails("e", "UnknownKind").await.1, [MAP]);
+        stage.fails("e", "UnknownKind").await;
+        // The server ends the watch of a deleted kind a moment after it starts to refuse writes.
+        wait::object(&stage.api::<Extension>(), "e", |e| {
+            e.status.as_ref().is_some_and(|s| s.watched_kinds == [MAP])
+        })
+        .await;
         stage.plane.apply(widgets(&group, &["v1"])).await;
         let owner = wait::condition(&stage.api::<Extension>(), "e", "Ready", "True").await;
         assert_eq!(owner.status.unwrap().watched_kinds, [&kind, MAP]);

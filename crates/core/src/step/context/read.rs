@@ -57,11 +57,16 @@ impl From<Selector> for Lookup {
 impl Context {
     /// An object from the cache. The owner is woken when it changes, appears or goes, until the step next runs
     /// without asking for it.
+    ///
+    /// Like every cached read, it watches the whole kind in that namespace, so it needs `list` and `watch` there
+    /// and holds all those objects in memory. For Secrets, consider [`get_uncached`](Self::get_uncached).
     pub async fn track_and_get<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {
         decode(self.fetch(&self.identity().await?, &Kind::of::<T>(), key.into(), true).await?)
     }
 
     /// An object from the cache. A change to it does not wake the owner.
+    ///
+    /// It watches the whole kind in that namespace, as [`track_and_get`](Self::track_and_get) does.
     pub async fn get<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {
         decode(self.fetch(&self.identity().await?, &Kind::of::<T>(), key.into(), false).await?)
     }
@@ -103,7 +108,7 @@ impl Context {
         Reader::running(&self.pass.env)
     }
 
-    /// An object from the server.
+    /// An object from the server. It needs only `get`, and caches nothing.
     pub async fn get_uncached<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {
         let (identity, served, key) = self.aim::<T>(key.into()).await?;
         decode(self.read_live(&identity, &served, &key).await?)
@@ -113,8 +118,12 @@ impl Context {
     pub async fn list_uncached<T: Object>(&self, lookup: impl Into<Lookup> + Send) -> Result<Vec<T>> {
         let (lookup, identity) = (lookup.into(), self.identity().await?);
         let served = self.served(&identity, &Kind::of::<T>()).await?;
-        let query = Query::new(&served).within(lookup.namespace(&served, self.key().namespace()));
-        Ok(self.decode_each(&self.list_live(&identity, &query.matching(lookup.selector.clone())).await?))
+        let (namespace, mut found) = (lookup.namespace(&served, self.key().namespace()), Vec::new());
+        for watch in self.env().watches_over(&identity, &served, namespace) {
+            let query = Query::new(&served).within(namespace.or(watch.namespace()));
+            found.extend(self.list_live(&identity, &query.matching(lookup.selector.clone())).await?);
+        }
+        Ok(self.decode_each(&found))
     }
 
     /// Gives a bare name the owner's namespace, and takes the namespace from a cluster-scoped one.

@@ -6,8 +6,8 @@ use futures::future::{join_all, poll_immediate};
 
 use super::Context;
 use crate::{
-    object::{Identity, Key, Kind, Selector, Served},
-    port::{ApiError, Measure, Reason, Store, WatchState, WatchStatus},
+    object::{Identity, Key, Kind, Scheme, Selector, Served},
+    port::{ApiError, Measure, Reason, Store, WatchState},
     step::{
         Error, Result,
         tracker::{Target, Tracks},
@@ -82,9 +82,9 @@ impl Context {
         self.env().ports.cache.held(&self.pass.holder, None)
     }
 
-    /// Every informer of the process: what it watches, for whom, and in what state.
-    pub fn all_watches(&self) -> Vec<WatchStatus> {
-        self.env().ports.cache.watches()
+    /// The kinds that this owner watches, with the resource and scope that discovery found for each.
+    pub fn scheme(&self) -> Scheme {
+        self.env().ports.cache.scheme(&self.pass.holder)
     }
 
     /// Ends the step's watches and tracks, except those that it asked for in this run.
