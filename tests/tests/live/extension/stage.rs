@@ -9,16 +9,16 @@ use kelson_tests::{
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-pub const MAP: &str = "v1/ConfigMap";
-pub const SECRET: &str = "v1/Secret";
-pub const ACCOUNT: &str = "v1/ServiceAccount";
+pub(super) const MAP: &str = "v1/ConfigMap";
+pub(super) const SECRET: &str = "v1/Secret";
+pub(super) const ACCOUNT: &str = "v1/ServiceAccount";
 
 /// A namespace with the account `installer`, and an operator for it alone.
-pub struct Stage {
+pub(super) struct Stage {
     home: Namespace,
-    pub plane: &'static ControlPlane,
-    pub audit: Audit,
-    pub operator: Process,
+    pub(super) plane: &'static ControlPlane,
+    pub(super) audit: Audit,
+    pub(super) operator: Process,
 }
 
 impl Deref for Stage {
@@ -31,7 +31,7 @@ impl Deref for Stage {
 
 impl Stage {
     /// The account may manage these resources in its namespace.
-    pub async fn new(resources: &[&str]) -> Self {
+    pub(super) async fn new(resources: &[&str]) -> Self {
         let plane = ControlPlane::shared();
         let (home, audit) = (plane.namespace("extension").await, plane.audit());
         home.service_account("installer").await;
@@ -41,19 +41,19 @@ impl Stage {
     }
 
     /// Applies an Extension, and waits until it is ready.
-    pub async fn install(&self, name: &str, objects: &[Value]) -> Extension {
+    pub(super) async fn install(&self, name: &str, objects: &[Value]) -> Extension {
         self.apply(extension(name, objects)).await;
         wait::condition(&self.api(), name, "Ready", "True").await
     }
 
     /// Deletes an Extension, and waits until it is gone.
-    pub async fn remove(&self, name: &str) {
+    pub(super) async fn remove(&self, name: &str) {
         self.api::<Extension>().delete(name, &Default::default()).await.unwrap();
         wait::gone(&self.api::<Extension>(), name).await;
     }
 
     /// Waits until an Extension is not ready for this reason, and returns its message and its watched kinds.
-    pub async fn fails(&self, name: &str, reason: &str) -> (String, Vec<String>) {
+    pub(super) async fn fails(&self, name: &str, reason: &str) -> (String, Vec<String>) {
         let ready = |owner: &Extension| {
             let conditions = &owner.status.as_ref()?.common.conditions;
             conditions
@@ -65,27 +65,27 @@ impl Stage {
         (ready(&owner).unwrap().message, owner.status.unwrap().watched_kinds)
     }
 
-    pub async fn annotate(&self, name: &str, key: &str, value: &str) {
+    pub(super) async fn annotate(&self, name: &str, key: &str, value: &str) {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
         self.api::<Extension>().patch(name, &PatchParams::default(), &patch).await.unwrap();
     }
 
     /// Changes a ConfigMap by hand.
-    pub async fn recolour(&self, name: &str) {
+    pub(super) async fn recolour(&self, name: &str) {
         let patch = Patch::Merge(json!({"data": {"colour": "blue"}}));
         self.api::<ConfigMap>().patch(name, &PatchParams::default(), &patch).await.unwrap();
     }
 
-    pub async fn repaired(&self, name: &str) {
+    pub(super) async fn repaired(&self, name: &str) {
         wait::object(&self.api::<ConfigMap>(), name, |map| json!(map.data)["colour"] == "red").await;
     }
 
-    pub fn is_installer(&self, entry: &AuditEntry) -> bool {
+    pub(super) fn is_installer(&self, entry: &AuditEntry) -> bool {
         entry.acting_as == self.user_name("installer")
     }
 
     /// The requests made as `installer`, such as `list secrets`, without discovery. A watch counts when it opens.
-    pub fn asked(&self, audit: &Audit) -> Vec<String> {
+    pub(super) fn asked(&self, audit: &Audit) -> Vec<String> {
         let asked = audit.matching(|entry| {
             self.is_installer(entry) && !entry.resource.is_empty() && !entry.closes_watch()
         });
@@ -93,7 +93,7 @@ impl Stage {
     }
 
     /// Waits until `installer` has one open watch for each of these resources, and no other.
-    pub async fn watching(&self, resources: &[&str]) {
+    pub(super) async fn watching(&self, resources: &[&str]) {
         wait::polling(&format!("watches of exactly {resources:?}"), || async {
             let open = self.audit.open_watches().into_iter().filter(|entry| self.is_installer(entry));
             let mut open: Vec<_> = open.map(|entry| entry.resource).collect();

@@ -75,16 +75,19 @@ async fn two_hundred_extensions_hold_one_watch_for_each_kind_and_namespace() {
     let stage = Stage::new(&["configmaps", "secrets"]).await;
     let far = stage.plane.namespace("far").await;
     stage.grant_everywhere("installer", rules(&["configmaps"])).await;
-    for name in (0..200).map(|n| format!("e{n}")) {
-        stage.apply(extension(&name, &[map(&name), secret(&name), within(far.name(), map(&name))])).await;
+    let (owners, names) = (stage.api::<Extension>(), Vec::from_iter((0..200).map(|n| format!("e{n}"))));
+    for name in &names {
+        let owner = extension(name, &[map(name), secret(name), within(far.name(), map(name))]);
+        owners.create(&Default::default(), &owner).await.unwrap();
     }
-    let owners = stage.api::<Extension>();
     wait::all(&owners, |all| all.len() == 200 && all.iter().all(|e| wait::has_condition(e, "Ready", "True")))
         .await;
     stage.watching(&["configmaps", "configmaps", "secrets"]).await;
     assert_eq!(stage.asked(&stage.audit).iter().filter(|call| call.starts_with("list")).count(), 3);
 
-    owners.delete_collection(&Default::default(), &Default::default()).await.unwrap();
+    for name in &names {
+        owners.delete(name, &Default::default()).await.unwrap();
+    }
     wait::all(&owners, |all| all.is_empty()).await;
     stage.watching(&[]).await;
     assert!(far.api::<ConfigMap>().list(&Default::default()).await.unwrap().items.is_empty());
