@@ -42,7 +42,7 @@ spec:
     spec:
       serviceAccountName: kelson-examples
       # Passes get 25 s to finish; then events are flushed and the Lease is released.
-      terminationGracePeriodSeconds: 35
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

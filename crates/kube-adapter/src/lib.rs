@@ -18,4 +18,7 @@ mod signals;
 mod wire;
 
 pub use error::Error;
+/// The way to a cluster, for [`Runner::new`]. A new major version of kube is a new one of this crate.
+#[doc(no_inline)]
+pub use kube::Config;
 pub use runner::{Runner, run};

@@ -80,7 +80,8 @@ impl Runner {
         self
     }
 
-    /// Adds the cluster that steps reach as [`Identity::Cluster`] with this name.
+    /// Adds the cluster that steps reach by this name, with
+    /// [`Account::cluster`](kelson::step::Account::cluster).
     pub fn cluster(mut self, name: &str, config: Config) -> Self {
         self.clusters.insert(name.into(), config);
         self

@@ -111,6 +111,9 @@ impl<P: Object> Controller<P> {
     }
 
     /// Reconciles only the owners in these namespaces, and watches namespace by namespace.
+    ///
+    /// Cluster-scoped owners are in no namespace, so all of them are reconciled: split those with a
+    /// [`selector`](Self::selector).
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.reach.add_namespaces(namespaces);
         self

@@ -48,13 +48,14 @@ impl Operator {
         self
     }
 
-    /// [`Controller::namespaces`], for every controller that does not set them. None means all.
+    /// [`Controller::namespaces`], for every controller. One that has its own keeps those that are among
+    /// these. An empty list restricts nothing.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.reach.add_namespaces(namespaces);
         self
     }
 
-    /// [`Controller::selector`], for every controller that does not set one.
+    /// [`Controller::selector`], for every controller. The owners of one that has its own must match both.
     pub fn selector(mut self, selector: Selector) -> Self {
         self.reach.selector = Some(selector);
         self
@@ -99,6 +100,8 @@ impl Operator {
         for Blueprint { settings, .. } in &self.controllers {
             let twice = (!names.insert(&settings.name)).then(|| "its name is used twice".into());
             let own = settings.description.faults.iter().cloned().chain(settings.reach.faults()).chain(twice);
+            let is_outside = settings.reach.is_outside(&self.reach);
+            let own = own.chain(is_outside.then(|| "none of its namespaces is one of the operator's".into()));
             faults.extend(own.map(|fault| format!("controller {:?}: {fault}", settings.name)));
         }
         if faults.is_empty() { Ok(()) } else { Err(SetupError(faults)) }

@@ -1,6 +1,6 @@
 //! What the next pass over an owner would do, found by server-side dry run.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -13,6 +13,9 @@ use crate::{
     port::{Operation, Patch, Ports, Reason, Request},
     step::{Error, Planned, Result, one_line},
 };
+
+/// How often a pass that times out is tried.
+const MOST_ATTEMPTS: u32 = 10;
 
 /// What the next pass over one owner would do. It displays as a diff.
 #[derive(Debug, Clone)]
@@ -99,10 +102,18 @@ async fn plan_one(worker: &Worker, key: Key, given: Value) -> Result<Plan> {
         let why = format!("it is outside the namespaces or the selector of controller {controller:?}");
         return Err(refused(Error::terminal(why)));
     }
-    let cx = worker.lone_context(&owner)?;
-    cx.begin_plan();
-    let error = worker.lone_pass(&cx, &owner).await.err();
-    Ok(Plan { controller, kind, key, is_new, entries: cx.finish_plan(), error })
+    let mut attempts = 1;
+    loop {
+        let cx = worker.lone_context(&owner)?;
+        cx.begin_plan();
+        let error = worker.lone_pass(&cx, &owner).await.err();
+        // A plan's cache is cold, and a pass does not wait for a slow first list as the loop would by retrying.
+        if attempts == MOST_ATTEMPTS || error.as_ref().and_then(Error::api_reason) != Some(Reason::Timeout) {
+            return Ok(Plan { controller, kind, key, is_new, entries: cx.finish_plan(), error });
+        }
+        attempts += 1;
+        worker.env.ports.runtime.sleep(Duration::from_secs(2)).await;
+    }
 }
 
 /// The owner with the server's defaults, and with the status and metadata that it has now; and whether it is new.

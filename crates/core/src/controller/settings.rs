@@ -21,14 +21,23 @@ pub(super) struct Reach {
 }
 
 impl Reach {
-    pub(super) fn or(&self, fallback: &Self) -> Self {
+    /// A controller's reach inside its operator's. Restrictions add up, so that neither can widen the other.
+    pub(super) fn within(&self, outer: &Self) -> Self {
+        let namespaces = match (&self.namespaces[..], &outer.namespaces[..]) {
+            ([], only) | (only, []) => only.to_vec(),
+            (own, outer) => own.iter().filter(|name| outer.contains(name)).cloned().collect(),
+        };
         Self {
-            concurrency: self.concurrency.or(fallback.concurrency),
-            namespaces: if self.namespaces.is_empty() { &fallback.namespaces } else { &self.namespaces }
-                .clone(),
-            selector: self.selector.clone().or_else(|| fallback.selector.clone()),
-            resync: self.resync.or(fallback.resync),
+            concurrency: self.concurrency.or(outer.concurrency),
+            namespaces,
+            selector: self.selector.iter().chain(&outer.selector).cloned().reduce(Selector::and),
+            resync: self.resync.or(outer.resync),
         }
+    }
+
+    /// Whether no namespace is left, which [`within`](Self::within) would take for all of them.
+    pub(super) fn is_outside(&self, outer: &Self) -> bool {
+        !self.namespaces.is_empty() && self.within(outer).namespaces.is_empty()
     }
 
     pub(super) fn add_namespaces(&mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) {

@@ -73,7 +73,7 @@ impl Blueprint {
             reader,
             description,
         } = self.settings;
-        let (ports, reach) = (&shared.ports, reach.or(&shared.reach));
+        let (ports, reach) = (&shared.ports, reach.within(&shared.reach));
         let refused = |source| RunError::Owners { controller: name.clone(), kind: kind.clone(), source };
         let owners = ports.cache.resolve(&Identity::Operator, &kind).await.map_err(refused)?;
         let concurrency = reach.concurrency.unwrap_or(16);

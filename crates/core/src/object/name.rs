@@ -48,6 +48,11 @@ pub(crate) fn is_dns_label(name: &str) -> bool {
     is_valid(name, &Rule { limit: 63, dots: false, starts_with_letter: false })
 }
 
+/// Whether `name` is DNS labels joined by dots, as the names of most objects must be.
+pub(crate) fn is_dns_subdomain(name: &str) -> bool {
+    is_valid(name, &Rule { limit: 253, dots: true, starts_with_letter: false })
+}
+
 fn is_valid(name: &str, rule: &Rule) -> bool {
     let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let label = |part: &str| {

@@ -66,6 +66,11 @@ impl Selector {
         self.with(key, Test::Absent)
     }
 
+    /// Also requires all that `other` does.
+    pub(crate) fn and(self, other: Self) -> Self {
+        other.requirements().fold(self, |both, (key, test)| both.with(key, test.clone()))
+    }
+
     fn with(mut self, key: &str, test: Test) -> Self {
         Arc::make_mut(self.0.get_or_insert_default()).insert((key.into(), test));
         self
@@ -139,12 +144,8 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 
 /// Whether `text` can be a label key, an annotation key or a finalizer.
 pub(crate) fn is_qualified_name(text: &str) -> bool {
-    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let part = |part: &str| {
-        part.starts_with(edge) && part.ends_with(edge) && part.chars().all(|c| edge(c) || c == '-')
-    };
     match text.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(part) && is_label_value(name),
+        Some((prefix, name)) => super::name::is_dns_subdomain(prefix) && is_label_value(name),
         None => is_label_value(text),
     }
 }

@@ -111,6 +111,15 @@ fn what_depends_on_an_object_that_is_not_there_yet_is_unknown() {
 }
 
 #[test]
+fn a_slow_first_list_does_not_fail_a_plan() {
+    let cluster = cluster();
+    cluster
+        .inject(Match::verb(Verb::List).of::<ConfigMap>(), Fault::delayed_reply(super::sites::seconds(12)));
+    let plan = plan(&cluster, operator(), site("default", "one")).unwrap();
+    assert!(plan.error.is_none() && plan.entries.len() == 3, "{plan}");
+}
+
+#[test]
 fn a_read_that_fails_fails_the_plan_and_is_not_taken_for_absence() {
     let cluster = converged(site("default", "one"));
     cluster.inject(Match::verb(Verb::Get).of::<ConfigMap>(), Fault::error(Reason::Internal));

@@ -36,6 +36,33 @@ fn only_the_owners_in_its_namespaces_are_reconciled() {
 }
 
 #[test]
+fn a_controller_cannot_widen_the_restrictions_of_its_operator() {
+    let cluster = sites_in(&["a", "b", "c", "d", "e"]);
+    for (namespace, labels) in [
+        ("a", json!({"tier": "web", "shard": "blue"})),
+        ("b", json!({"tier": "web"})),
+        ("c", json!({"shard": "blue"})),
+        ("d", json!({"tier": "web", "shard": "blue"})),
+        ("e", json!({"tier": "web", "shard": "blue"})),
+    ] {
+        let mut labelled = site(namespace, "one");
+        labelled["metadata"]["labels"] = labels;
+        cluster.apply_json(labelled);
+    }
+    let narrow = || {
+        let controller = kelson_examples::site::controller().namespaces(["a", "b", "c", "d"]);
+        kelson::Operator::from(controller.selector("tier=web".parse().unwrap()))
+    };
+    cluster.run(move || narrow().namespaces(["a", "b", "c", "e"]).selector("shard=blue".parse().unwrap()));
+    cluster.settle();
+    let reconciled = ["a", "b", "c", "d", "e"].into_iter().filter(|name| page(&cluster, name).is_some());
+    assert_eq!(reconciled.collect::<Vec<_>>(), ["a"]);
+
+    let error = narrow().namespaces(["e"]).check().unwrap_err().to_string();
+    assert_eq!(error, r#"controller "site": none of its namespaces is one of the operator's"#);
+}
+
+#[test]
 fn rights_in_its_one_namespace_suffice() {
     let cluster = sites_in(&["a", "b"]);
     let account = account_in(&cluster, "a");

@@ -1,5 +1,5 @@
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
-use kelson_tests::live::{ControlPlane, Process, http_get};
+use kelson_tests::live::{ControlPlane, Process, http_get, wait};
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
@@ -35,7 +35,13 @@ async fn the_server_accepts_the_manifests_and_their_command_runs_as_their_accoun
     assert!(on_loopback.contains(&"--metrics-addr=127.0.0.1:0".into()));
     let arguments: Vec<_> =
         on_loopback.iter().map(String::as_str).chain(["--namespace", sites.name()]).collect();
-    let operator = Process::examples(&system.service_account("kelson-examples").await, &arguments);
+    let account = system.service_account("kelson-examples").await;
+    let owners = kube::Api::<kelson_examples::site::Site>::all(account.client());
+    wait::polling("the binding to take effect", || async {
+        owners.list_metadata(&Default::default()).await.ok()
+    })
+    .await;
+    let operator = Process::examples(&account, &arguments);
     publish(&sites, "hello").await;
     for probe in ["livenessProbe", "readinessProbe"] {
         let path = container[probe]["httpGet"]["path"].as_str().unwrap();

@@ -64,8 +64,12 @@ async fn changing_owners_converge_after_a_server_restart_and_a_kill() {
     plane.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": labelled})).await;
     let mut operator = plane.run_examples(&home, &["--only", "site"]).await;
     let contents = home.api::<ConfigMap>();
-    let published = async |page, count| {
-        wait::all(&contents, |all| all.iter().filter(|content| shows(content, page)).count() >= count).await;
+    // In stages, so that the deadline is on progress and not on the speed of the machine.
+    let published = async |page, count: usize| {
+        for stage in (0..count).step_by(100).skip(1).chain([count]) {
+            wait::all(&contents, |all| all.iter().filter(|content| shows(content, page)).count() >= stage)
+                .await;
+        }
     };
 
     tokio::join!(change_all(&home, 1), async {
@@ -88,6 +92,7 @@ async fn changing_owners_converge_after_a_server_restart_and_a_kill() {
     };
     let (sites, exposed, warmed) = (having("image", ""), having("expose", ""), having("warmup", ""));
     let mirrors = having("mirrorTo", "sites-");
+    published("v2", sites.len()).await;
     let is_current =
         |workload: Value| workload["spec"]["template"]["spec"]["containers"][0]["image"] == "nginx:2";
     let hold = |all: &[&ConfigMap], wanted: &BTreeSet<String>| {

@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kelson_tests::live::{Audit, AuditEntry, ControlPlane, Namespace, Process, Proxy, wait};
 use serde_json::json;
 
-use super::sites::{publish, site, store};
+use super::sites::{is_observed, publish, site, store};
 
 const LEASE: SignedDuration = SignedDuration::from_secs(15);
 
@@ -29,6 +29,7 @@ impl Replicas {
         let second = Process::examples(&namespace.examples_account("second").await, &flags);
         second.wait_for_log("standing by").await;
         publish(&namespace, "before").await;
+        wait::object(&namespace.api(), "web", is_observed).await;
         Self { namespace, audit, proxy, first, second }
     }
 
@@ -63,17 +64,19 @@ impl Replicas {
     fn assert_no_overlap(&self) {
         let (takeover, writes) = (self.takeover(), self.writes("first"));
         assert!(writes.iter().any(|write| write.resource == "configmaps"));
-        let late: Vec<_> = writes.iter().filter(|write| write.logged >= takeover).collect();
+        // A renewal that was on its way is refused: that is the compare-and-swap at work.
+        let counts = |write: &&AuditEntry| write.resource != "leases" || write.code < 300;
+        let late: Vec<_> = writes.iter().filter(counts).filter(|write| write.logged >= takeover).collect();
         assert!(late.is_empty(), "written after the takeover at {takeover}: {late:#?}");
     }
 
-    /// The upper bound is loose, for a busy machine. The tests on the fake have the exact one.
+    /// How soon after depends on the machine, so the tests on the fake have the upper bound.
     fn assert_the_lease_ran_out(&self) {
         let renewals = self.writes("first").into_iter().filter(|write| write.resource == "leases");
         let last = renewals.filter(|write| write.code < 300).map(|write| write.received).max().unwrap();
         let silence = self.takeover().duration_since(last);
         println!("the Lease passed on {silence:#} after its last renewal");
-        assert!(LEASE <= silence && silence < LEASE * 2, "{silence:#}");
+        assert!(LEASE <= silence, "{silence:#}");
     }
 }
 
@@ -91,7 +94,7 @@ async fn a_leader_that_is_cut_off_is_replaced_and_comes_back_as_a_standby() {
     let mut replicas = Replicas::start().await;
     replicas.proxy.black_hole();
     replicas.hand_over("cut off").await;
-    assert!(replicas.first.log().contains("no longer leading"));
+    replicas.first.wait_for_log("no longer leading").await;
 
     replicas.proxy.restore();
     replicas.first.wait_for_log("standing by").await;
@@ -104,7 +107,7 @@ async fn a_leader_that_is_cut_off_is_replaced_and_comes_back_as_a_standby() {
 #[tokio::test]
 async fn a_leader_that_was_frozen_writes_nothing_when_it_wakes() {
     let mut replicas = Replicas::start().await;
-    // A request that is half sent when the process stops is beyond any fence, so it stops just after a renewal.
+    // A request that is half sent when the process stops is beyond any fence, so it stops when it is idle.
     let leases = replicas.namespace.api::<Lease>();
     let seen = wait::exists(&leases, "kelson-examples").await;
     wait::object(&leases, "kelson-examples", |lease| lease.spec != seen.spec).await;

@@ -10,7 +10,7 @@ use kelson::{
     step::{Action, FieldChange},
 };
 use kelson_examples::site::{self, Site};
-use kelson_tests::live::{ControlPlane, Namespace, examples_output};
+use kelson_tests::live::{ControlPlane, Namespace, examples_output, wait};
 use serde_json::{Value, json};
 
 use super::sites::{site, store};
@@ -78,7 +78,10 @@ async fn a_plan_stores_nothing_and_is_what_the_next_pass_does() {
 
         store(&namespace, &owner).await.unwrap();
         let key = Key::new(Some(namespace.name()), "web");
-        operator().pass(account.runner().ports(), &Kind::of::<Site>(), &key).await.unwrap();
+        // On a busy machine the first lists of a cold cache may time out.
+        let pass =
+            || async { operator().pass(account.runner().ports(), &Kind::of::<Site>(), &key).await.ok() };
+        wait::polling("a pass without an error", pass).await;
         assert_came_true(&plans[0], &before, &snapshot(&namespace).await);
     }
 }

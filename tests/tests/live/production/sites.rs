@@ -20,7 +20,7 @@ pub(super) async fn store(namespace: &Namespace, site: &Value) -> kube::Result<S
 }
 
 pub(super) fn shows(content: &ConfigMap, page: &str) -> bool {
-    json!(content.data)["index.html"] == page
+    content.data.as_ref().and_then(|pages| pages.get("index.html")).is_some_and(|shown| shown == page)
 }
 
 /// Sets the page of the Site `web`, and waits until an operator has published it.
@@ -30,5 +30,5 @@ pub(super) async fn publish(namespace: &Namespace, page: &str) {
 }
 
 pub(super) fn is_observed(site: &Site) -> bool {
-    json!(site.status)["observedGeneration"] == json!(site.metadata.generation)
+    site.status.as_ref().is_some_and(|status| status.observed_generation == site.metadata.generation)
 }

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use crate::object::Key;
+use crate::object::{
+    Key,
+    name::{is_dns_label, is_dns_subdomain},
+};
 
 /// Lets only one replica of an operator write at a time: the one that holds a Lease.
 ///
@@ -80,12 +83,12 @@ impl LeaderElection {
 
     pub(crate) fn validate(&self) -> Result<(), String> {
         let Self { name, namespace, identity, lease, renew_deadline, retry } = self;
-        if name.len() > 253 || !name.split('.').all(is_word) {
+        if !is_dns_subdomain(name) {
             return Err(format!(
                 "{name:?} cannot name a Lease: use up to 253 lowercase letters, digits, '-' and '.'"
             ));
         }
-        if let Some(namespace) = namespace.as_ref().filter(|name| name.len() > 63 || !is_word(name)) {
+        if let Some(namespace) = namespace.as_ref().filter(|name| !is_dns_label(name)) {
             return Err(format!(
                 "{namespace:?} cannot name the Lease's namespace: use up to 63 lowercase letters, digits and '-'"
             ));
@@ -104,10 +107,4 @@ impl LeaderElection {
         }
         Ok(())
     }
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty()
-        && text.trim_matches('-') == text
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }

@@ -122,7 +122,7 @@ impl Elector {
                 result => result,
             }
         };
-        if let Err(error) = self.within(self.config.retry, give_up).await {
+        if let Err(error) = self.within(self.patience(), give_up).await {
             tracing::warn!(lease = %self.key, %error, "cannot release the Lease; it will expire");
         }
     }

@@ -201,7 +201,7 @@ async fn a_release_hands_over_at_once_and_a_standby_releases_nothing() {
     assert_eq!(watch(&a, &b.run(), 1).await, [(0, "b")]);
 
     a.suffer(Fault::Blocked);
-    timeout(ms(2001), a.elector.release()).await.unwrap();
+    timeout(ms(5001), a.elector.release()).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
