@@ -17,7 +17,10 @@ mod simulation;
 
 pub use cluster::{Cluster, Objects, Restless};
 pub use fault::{Fault, Injection};
-pub use kit::{Condition, Journal, Launch, Running, StandIn, Track, Transition};
+pub use kit::{
+    Case, Condition, Coverage, Fields, Finding, Findings, Journal, Launch, Running, StandIn, Sweep, Track,
+    Transition,
+};
 pub use log::{Call, Effect, Verb};
 pub use matcher::Match;
 pub use simulation::Process;

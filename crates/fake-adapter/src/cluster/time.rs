@@ -15,7 +15,7 @@ const BLOCK_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
 /// The cluster's processes never stop calling it.
 #[derive(Clone, thiserror::Error)]
-#[error("the cluster never goes quiet; its last calls were:{}", self.lines())]
+#[error("the cluster never goes quiet; its last calls were:{}{}", self.lines(), crate::kit::rewriting(&self.0))]
 pub struct Restless(Vec<Call>);
 
 impl Restless {

@@ -41,9 +41,9 @@ impl fmt::Debug for Condition {
 
 impl PartialEq<&str> for Condition {
     fn eq(&self, other: &&str) -> bool {
-        self.status == *other
-            || format!("{} {}", self.status, self.reason) == *other
-            || self.to_string() == *other
+        [self.status.clone(), format!("{} {}", self.status, self.reason), self.to_string()]
+            .iter()
+            .any(|form| form == other)
     }
 }
 

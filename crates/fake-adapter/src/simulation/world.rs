@@ -101,7 +101,7 @@ impl World {
         self.remotes.lock().entry(name.into()).or_insert_with(|| Host::new(self, name)).clone()
     }
 
-    pub(super) fn remotes(&self) -> Vec<Arc<Host>> {
+    pub(crate) fn remotes(&self) -> Vec<Arc<Host>> {
         self.remotes.lock().values().cloned().collect()
     }
 }

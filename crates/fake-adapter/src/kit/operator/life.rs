@@ -111,6 +111,7 @@ pub(super) struct Gauge {
 pub(super) struct Load {
     pub(super) running: usize,
     pub(super) leading: bool,
+    pub(super) has_worked: bool,
     deepest_queue: usize,
     /// The time of the last pass, and how many began then.
     burst: (Duration, usize),
@@ -120,6 +121,7 @@ impl Gauge {
     fn pass_started(&self, controller: &str) {
         let (now, mut load) = (self.world.elapsed(), self.load.lock());
         load.running += 1;
+        load.has_worked = true;
         load.burst = (now, if load.burst.0 == now { load.burst.1 + 1 } else { 1 });
         // Such a loop may send no call, and would hold virtual time still for ever.
         assert!(

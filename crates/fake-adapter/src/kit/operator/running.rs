@@ -2,10 +2,12 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use k8s_openapi::api::coordination::v1::Lease;
 use kelson::{
     Key, Kind, Object,
     controller::RunError,
-    port::{Cache, Event, PassResult, WatchStatus},
+    object::Identity,
+    port::{Cache, Event, PassResult, Ports, WatchStatus},
 };
 use parking_lot::Mutex;
 
@@ -15,7 +17,7 @@ use super::{
     life::{Life, Phase},
     record::Record,
 };
-use crate::{Call, Cluster, Match, Process};
+use crate::{Call, Cluster, Match, Process, Verb};
 
 const START_LIMIT: Duration = Duration::from_secs(600);
 
@@ -152,12 +154,27 @@ impl Running {
         *self.record.entries.lock() = Default::default();
     }
 
+    pub(in crate::kit) fn ports(&self) -> Ports {
+        self.life().ports
+    }
+
+    /// Lets time pass until it leads, if it stands for election: a Lease outlives a crash.
+    pub(in crate::kit) fn await_lease(&self) {
+        self.cluster.advance(Duration::ZERO);
+        let (deadline, leases) = (self.cluster.elapsed() + START_LIMIT, Match::verb(Verb::Get).of::<Lease>());
+        let stands = self.calls(leases).iter().any(|call| call.identity() == &Identity::Operator);
+        let has_worked = || self.life().gauge.load.lock().has_worked;
+        while stands && !self.is_leading() && !has_worked() && self.cluster.elapsed() < deadline {
+            self.cluster.advance(Duration::from_secs(1));
+        }
+    }
+
     pub(super) fn life(&self) -> Life {
         self.life.lock().clone()
     }
 
     #[track_caller]
-    pub(super) fn expect_start(&self) {
+    pub(in crate::kit) fn expect_start(&self) {
         if let Err(error) = self.await_start() {
             panic!("{} did not start: {error}", self.record.process);
         }
