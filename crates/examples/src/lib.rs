@@ -1,6 +1,7 @@
 //! Example blocks and operators built on Kelson. Their logic uses only the public API of `kelson`.
 
 pub mod blocks;
+pub mod demo;
 pub mod extension;
 pub mod operators;
 pub mod shop;

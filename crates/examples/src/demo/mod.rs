@@ -1,0 +1,7 @@
+//! A tour of the three operators on the in-memory cluster.
+
+mod narrator;
+mod scenes;
+mod telling;
+
+pub use scenes::{run, write_to};
