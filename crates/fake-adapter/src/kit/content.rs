@@ -26,7 +26,7 @@ pub(super) fn strip(object: &mut Value) {
 
 /// Replaces the values of a Secret with their [`alias`]es.
 pub(super) fn conceal(object: &mut Value) {
-    if object["kind"] == "Secret" && object["apiVersion"] == "v1" {
+    if object["kind"] == "Secret" {
         let values = object.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten();
         for (_, value) in values.filter(|(_, value)| value.is_string()) {
             *value = alias(text(value)).into();
