@@ -1,5 +1,7 @@
+use std::io::ErrorKind;
+
 use clap::{Parser, Subcommand};
-use kelson_examples::operators;
+use kelson_examples::{demo, operators};
 
 use super::{Result, graph::Graph, output, plan::Plan, rbac::Rbac, run::Run};
 
@@ -10,11 +12,13 @@ use super::{Result, graph::Graph, output, plan::Plan, rbac::Rbac, run::Run};
 #[command(version)]
 pub(crate) struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the operators at work on an in-memory cluster. This is the default.
+    Demo,
     /// Print every CRD as YAML.
     Crds,
     /// Run the operators against the current kubeconfig, or the Pod's account.
@@ -29,7 +33,14 @@ enum Command {
 
 impl Cli {
     pub(crate) async fn execute(self) -> Result {
-        match self.command {
+        match self.command.unwrap_or(Command::Demo) {
+            // The fake cluster has a runtime of its own, which cannot run inside a task.
+            Command::Demo => match tokio::task::spawn_blocking(demo::run).await? {
+                Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                    Err(format!("cannot print: {error}").into())
+                }
+                _ => Ok(()),
+            },
             Command::Crds => output::yaml(&operators::crds()),
             Command::Run(run) => run.execute().await,
             Command::Rbac(rbac) => rbac.execute(),

@@ -80,7 +80,7 @@ impl Running {
 
     /// A write that the server refuses is a retry, and says nothing of convergence.
     fn first_write(&self, counts: impl Fn(&Call) -> bool, action: impl FnOnce()) -> Option<Call> {
-        let before = self.calls(writes()).len();
+        let before = self.write_count();
         action();
         self.calls(writes()).into_iter().skip(before).find(|call| call.error().is_none() && counts(call))
     }

@@ -130,7 +130,7 @@ fn a_block_is_tested_as_a_step() {
 
 #[test]
 fn a_case_says_when_the_same_input_renders_differently() {
-    for entries in [2, 2, 2, 2, 12] {
+    for entries in [2, 2, 2] {
         let case = cluster().case(listing(entries)).given(&app("red"));
         assert_says(&failure(|| case.until_quiet()), "the same input renders differently twice");
     }

@@ -14,7 +14,7 @@ use kelson_examples::{
     shop::{self, Shop},
     site::{self, Site},
 };
-use kelson_fake::{Cluster, Sweep};
+use kelson_fake::{Cluster, Launch, Sweep};
 use serde_json::json;
 
 fn names<T: Object>(cluster: &Cluster) -> Vec<String> {
@@ -36,6 +36,7 @@ metadata: {name: archive, labels: {demo.kelson.example/accepts-mirrors: 'true'}}
     let first = "image: 'web:1', pages: {index.html: hello}, expose: true, warmup: true, settingsFrom: shared, mirrorTo: archive";
     let second = "image: 'web:2', pages: {index.html: bye}, warmup: true, mirrorTo: archive, cache: {image: redis, storage: 1Gi}";
     Sweep::new(site::controller)
+        .launch(Launch::declared_rights)
         .given(|cluster| {
             cluster.install::<Site>();
             cluster.apply_yaml(surroundings);
@@ -61,6 +62,7 @@ fn shop_passes_the_sweep() {
     let first = "image: 'shop:1', cache: {image: redis, storage: 1Gi}, database: {name: orders}";
     let second = "image: 'shop:2', cache: {external: {host: h, port: 6379}}, sessions: {image: redis, storage: 1Gi, retain: true}";
     Sweep::new(shop::controller)
+        .launch(Launch::declared_rights)
         .given(|cluster| {
             cluster.install::<Shop>();
             cluster.install::<Database>();
@@ -132,6 +134,7 @@ spec:
     };
     let watched = |cluster: &Cluster| cluster.get::<Extension>("a").unwrap().status.unwrap().watched_kinds;
     Sweep::new(extension::controller)
+        .launch(Launch::declared_rights)
         .given(|cluster| {
             cluster.install::<Extension>();
             cluster.apply_yaml(account);

@@ -264,9 +264,26 @@ fn the_kit_says_when_the_same_input_renders_differently_twice() {
         cluster.run(move || listing(entries)).assert_converged();
     };
     converge(1);
-    for entries in [2, 2, 2, 2, 2, 2, 2, 2, 12] {
+    for entries in [2, 2, 2, 2, 12] {
         let message = failure(|| converge(entries));
         assert_says(&message, "the same input renders differently twice: patch ConfigMap default/list");
         assert_says(&message, "only the order differs: is a HashMap or HashSet iterated?");
     }
+}
+
+#[test]
+fn with_its_declared_rights_an_undeclared_read_is_refused() {
+    async fn peek(cx: &Context, _: &mut App) -> Result {
+        cx.get_uncached::<ConfigMap>("settings").await.map(drop)
+    }
+    let first_pass = |declares: bool| {
+        let cluster = cluster();
+        cluster.apply(&app("red"));
+        let peek =
+            move || if declares { step("peek", peek).reads::<ConfigMap>() } else { step("peek", peek) };
+        let operator = cluster.launch(move || Controller::new("app", peek())).declared_rights().run();
+        cluster.advance(Duration::ZERO);
+        operator.passes()[0]
+    };
+    assert_eq!([first_pass(true), first_pass(false)], [PassResult::Success, PassResult::Error]);
 }

@@ -3,9 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use kelson::{Key, Operator, controller::RunError, port::Metrics};
+use serde_json::json;
 
 use super::{Running, life::Life, record::Record};
-use crate::Cluster;
+use crate::{Cluster, cluster::accepted};
 
 impl Cluster {
     /// Starts an operator, with every right, and returns once its caches have synced.
@@ -66,6 +67,28 @@ impl Launch {
     pub fn account(mut self, account: impl Into<Key>) -> Self {
         self.recipe.account = Some(account.into());
         self
+    }
+
+    /// Gives it only the rights of [`Operator::cluster_role`], so that a read or write which its steps do not
+    /// declare is refused here as it would be in production. It makes an account for that, with a role and a binding.
+    ///
+    /// # Panics
+    /// If the operator is set up wrongly.
+    #[track_caller]
+    pub fn declared_rights(mut self) -> Self {
+        let process = self.name.get_or_insert_with(|| self.cluster.world.taps.next_operator_name());
+        let (name, group) = (format!("kelson-{process}"), "rbac.authorization.k8s.io");
+        self.cluster.apply(&accepted((self.recipe.operator)().cluster_role(&name)));
+        self.cluster.apply_json(json!({
+            "apiVersion": format!("{group}/v1"),
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": name}],
+        }));
+        self.cluster
+            .apply_json(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}));
+        self.account(name)
     }
 
     /// Also sends its measurements here.

@@ -110,8 +110,13 @@ impl Running {
         calls.select(self.record.entries.lock().calls.iter(), |call| call).cloned().collect()
     }
 
+    /// How many [`writes`](Self::writes) it has sent.
+    pub(in crate::kit) fn write_count(&self) -> usize {
+        writes().select(self.record.entries.lock().calls.iter(), |call| call).count()
+    }
+
     /// Its writes, one line each, such as `patch Site default/web (status)`. Refused ones and those that changed
-    /// nothing count. Those to Leases, and reviews, do not.
+    /// nothing count. Those to Leases and Events, and reviews, do not.
     pub fn writes(&self) -> Vec<String> {
         self.calls(writes()).iter().map(Call::to_string).collect()
     }
@@ -198,6 +203,7 @@ impl Running {
 pub(in crate::kit) fn writes() -> Match {
     let is_routine = |kind: &Kind| {
         kind.is("coordination.k8s.io", "Lease")
+            || kind.is("", "Event")
             || matches!(kind.group(), "authorization.k8s.io" | "authentication.k8s.io")
     };
     Match::writes().when(move |call| !call.kind().is_some_and(is_routine))

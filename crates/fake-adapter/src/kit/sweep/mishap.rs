@@ -15,7 +15,7 @@ pub(super) enum Mishap {
     None,
     /// No fault, but other random numbers and another hour: what then differs is generated.
     OtherSeed,
-    /// No fault, but many more passes and restarts after each stage.
+    /// No fault, but many more passes, and restarts, after each stage.
     Probes,
     Crash(usize),
     Refusal(usize),

@@ -42,7 +42,7 @@ fn words(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The words that do not depend on the seed.
+/// The words, and whole texts, that do not depend on the seed.
 #[derive(Default)]
 pub(super) struct Vocabulary(BTreeSet<String>);
 
@@ -59,7 +59,11 @@ impl Vocabulary {
 
     fn learn(&mut self, value: &Value) {
         match value {
-            Value::String(text) => self.0.extend(words(text).map(String::from)),
+            Value::String(text) => {
+                self.0.extend(words(text).map(String::from));
+                // Most texts are the same whole, and are then compared without being cut.
+                self.0.extend(words(text).all(|word| !starts_like(word, TIME)).then(|| text.clone()));
+            }
             Value::Number(number) => _ = self.0.insert(number.to_string()),
             Value::Array(items) => items.iter().for_each(|item| self.learn(item)),
             Value::Object(fields) => fields.values().for_each(|field| self.learn(field)),
@@ -67,8 +71,12 @@ impl Vocabulary {
         }
     }
 
+    fn is_fixed(&self, text: &str) -> bool {
+        self.0.contains(text)
+    }
+
     pub(super) fn is_generated(&self, word: &str) -> bool {
-        !self.0.contains(word)
+        !self.is_fixed(word)
     }
 }
 
@@ -95,8 +103,12 @@ impl<'a> Bindings<'a> {
     }
 
     pub(super) fn texts_agree(&mut self, clean: &str, found: &str) -> bool {
-        words(clean).count() == words(found).count()
-            && words(clean).zip(words(found)).all(|(clean, found)| self.agree(clean, found))
+        if self.vocabulary.is_fixed(clean) {
+            return clean == found;
+        }
+        let mut found = words(found);
+        words(clean).all(|clean| found.next().is_some_and(|found| self.agree(clean, found)))
+            && found.next().is_none()
     }
 
     /// `found`, with each part that agrees with `clean` as it is there. What still differs is a real difference.

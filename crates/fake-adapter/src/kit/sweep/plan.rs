@@ -1,9 +1,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use kelson::{Key, Kind, Object, Operator};
+use kelson::{Kind, Object, Operator};
 
 use super::{Coverage, Findings, verdict};
-use crate::Cluster;
+use crate::{Cluster, Launch};
 
 type Action<'a> = Box<dyn Fn(&Cluster) + 'a>;
 
@@ -34,7 +34,7 @@ type Action<'a> = Box<dyn Fn(&Cluster) + 'a>;
 #[must_use]
 pub struct Sweep<'a> {
     pub(super) operator: Arc<dyn Fn() -> Operator + Send + Sync>,
-    pub(super) account: Option<Key>,
+    pub(super) launch: Box<dyn Fn(Launch) -> Launch + 'a>,
     pub(super) given: Vec<Action<'a>>,
     /// The first is the operator's start.
     pub(super) stages: Vec<Stage<'a>>,
@@ -54,7 +54,7 @@ impl<'a> Sweep<'a> {
     pub fn new<O: Into<Operator>>(operator: impl Fn() -> O + Send + Sync + 'static) -> Self {
         let sweep = Self {
             operator: Arc::new(move || operator().into()),
-            account: None,
+            launch: Box::new(|launch| launch),
             given: Vec::new(),
             stages: Vec::new(),
             ignored: Vec::new(),
@@ -85,9 +85,9 @@ impl<'a> Sweep<'a> {
         self
     }
 
-    /// Gives the operator only the rights that are bound to this ServiceAccount.
-    pub fn account(mut self, account: impl Into<Key>) -> Self {
-        self.account = Some(account.into());
+    /// Sets how each run starts the operator, as in `.launch(Launch::declared_rights)`.
+    pub fn launch(mut self, options: impl Fn(Launch) -> Launch + 'a) -> Self {
+        self.launch = Box::new(options);
         self
     }
 

@@ -55,7 +55,7 @@ impl Snapshot {
         let secrets: Vec<_> = all.iter().flat_map(|(_, object)| secrets::plain_texts(object)).collect();
         let mut objects = BTreeMap::new();
         for (place, object) in all {
-            let mut value = content::of(&object.trimmed());
+            let mut value = content::of(&object);
             for (_, pointer) in ignored.iter().filter(|(kind, _)| *kind == place.kind) {
                 remove(&mut value, pointer);
             }

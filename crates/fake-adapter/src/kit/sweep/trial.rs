@@ -68,9 +68,7 @@ impl<'a> Trial<'a> {
         }
         sweep.given.iter().for_each(|prepare| prepare(&cluster));
         let make = sweep.operator.clone();
-        let launch =
-            sweep.account.iter().fold(cluster.launch(move || make()), |launch, key| launch.account(key));
-        let operator = launch.spawn();
+        let operator = (sweep.launch)(cluster.launch(move || make())).spawn();
         let remotes = cluster.world.remotes().into_iter().map(|host| cluster.remote(&host.name));
         let clusters: Vec<_> = [cluster.clone()].into_iter().chain(remotes).collect();
         if let Some((calls, fault)) = mishap.injection() {
@@ -138,10 +136,10 @@ impl<'a> Trial<'a> {
                 continue;
             }
             self.operator.await_lease();
-            let before = self.operator.calls(writes()).len();
+            let before = self.operator.write_count();
             cluster.advance(self.sweep.patience);
             settle()?;
-            if self.operator.calls(writes()).len() == before {
+            if self.operator.write_count() == before {
                 return Ok(());
             }
         }
@@ -155,7 +153,8 @@ impl<'a> Trial<'a> {
         let (passes, restarts) = match (self.mishap, struck) {
             _ if self.operator.passes().is_empty() => (0, 0),
             (Mishap::None | Mishap::OtherSeed, _) => (0, 0),
-            (Mishap::Probes, _) => (ROUNDS, ROUNDS),
+            // What differs from one process to the next also shows from one run to the next.
+            (Mishap::Probes, _) => (ROUNDS, 2),
             // A restart would wipe out what a fault has left in memory, before later stages could show it.
             (Mishap::Crash(_), Some(true)) => (1, 1),
             (_, None | Some(true)) => (1, is_last.into()),
