@@ -70,7 +70,12 @@ fn a_finalizer_that_is_cleared_early_leaks() {
             None => Ok(()),
         }
     }
-    let found = findings(|| Controller::new("app", step("record", keep).finalize(clean_up)));
+    let found = findings(|| {
+        Controller::new(
+            "app",
+            step("record", keep).finalize(clean_up).describe(|setup| setup.finalizer(FINALIZER)),
+        )
+    });
     assert_eq!(faults(&found), ["crash after write 3", "reply to write 3 is lost", "write 4 fails"]);
     for finding in found {
         assert_eq!(finding.stage(), "delete");
