@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, panic::Location};
 
 use super::graph::{Graph, Spec, Work};
-use crate::{object::mark::Mark, step::Setup};
+use crate::{object::mark::Mark, status::condition_of, step::Setup};
 
 /// A node or mount at the top of a block. It has a condition, and its objects have an inventory scope.
 pub(super) struct Group {
@@ -15,15 +15,12 @@ pub(super) struct Describer<'g> {
     graph: &'g Graph,
     groups: Vec<Group>,
     paths: BTreeMap<&'g str, &'static Location<'static>>,
-    /// The node that has each default name, by kind.
-    names: BTreeMap<(String, String), &'g str>,
 }
 
 impl<'g> Describer<'g> {
     /// Describes the mount at `index`, whose paths must be absolute by now.
     pub(super) fn describe(graph: &'g Graph, index: usize, setup: &mut Setup<'_>) -> Vec<Group> {
-        let mut describer =
-            Self { graph, groups: Vec::new(), paths: BTreeMap::new(), names: BTreeMap::new() };
+        let mut describer = Self { graph, groups: Vec::new(), paths: BTreeMap::new() };
         describer.node(index, false, setup);
         for (index, fault) in &graph.faults {
             let path = graph.nodes.get(*index).map_or("", |node| &node.path);
@@ -53,6 +50,9 @@ impl<'g> Describer<'g> {
         let node = &self.graph.nodes[index];
         if !grouped && node.name.is_some() {
             let condition = condition_of(&node.path);
+            if setup.description.conditions.contains(&condition) {
+                setup.fail(format_args!("its condition {condition} is another step's or node's too"));
+            }
             setup.condition(&condition);
             setup.scope(true);
             self.groups.push(Group { nodes: index..index + node.span() + 1, condition });
@@ -73,7 +73,7 @@ impl<'g> Describer<'g> {
                 self.nodes(index + 1..index + span, grouped || node.name.is_some(), setup)
             }
             Work::External { .. } => setup.external(),
-            Work::Object(..) | Work::Set(..) => self.objects(node, setup),
+            Work::Object(..) | Work::Set(..) => Self::objects(node, setup),
             Work::Value(_) | Work::Observe(_) => {}
         }
         if !node.switches.is_empty() {
@@ -82,13 +82,16 @@ impl<'g> Describer<'g> {
         node.describe.iter().for_each(|describe| describe(setup));
     }
 
-    fn objects(&mut self, node: &'g Spec, setup: &mut Setup<'_>) {
+    fn objects(node: &Spec, setup: &mut Setup<'_>) {
         let Some(objects) = node.objects() else { return };
         objects.options.describe(setup, &objects.kind, &objects.plural);
         let name = node.path.replace('/', "-");
         if objects.renames.is_empty()
             && matches!(node.work, Work::Object(..))
-            && let Some(first) = self.names.insert((Mark::kind_text(&objects.kind), name.clone()), &node.path)
+            && let Some(first) = setup
+                .description
+                .default_names
+                .insert((Mark::kind_text(&objects.kind), name.clone()), node.path.clone())
         {
             setup.fail(format_args!(
                 "{first} and {} both give the {} name <owner>-{name}",
@@ -97,12 +100,4 @@ impl<'g> Describer<'g> {
             ));
         }
     }
-}
-
-/// `cache` gives `CacheReady`, and `eu/read-replica` gives `EuReadReplicaReady`.
-fn condition_of(path: &str) -> String {
-    let capitalised = path.split(['/', '-']).flat_map(|word| {
-        word.chars().enumerate().map(|(index, c)| if index == 0 { c.to_ascii_uppercase() } else { c })
-    });
-    capitalised.chain("Ready".chars()).collect()
 }

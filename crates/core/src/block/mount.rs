@@ -125,11 +125,12 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        if cx.is_tearing_down() {
-            return self.layout.tear_down(cx).await;
-        }
         let keeper = self.layout.keeper(cx);
         let mut pass = BlockPass::new(cx, &self.layout, &keeper, Arc::new(owner.clone()));
+        if cx.is_tearing_down() {
+            pass.retain_only().await?;
+            return self.layout.tear_down(cx).await;
+        }
         let result = pass.run().await;
         pass.set_conditions();
         if cx.is_planning() {

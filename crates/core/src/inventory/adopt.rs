@@ -50,7 +50,11 @@ impl Keeper<'_> {
 
     /// An object to adopt in place of one with a generated name, which no conflict would reveal.
     pub(super) async fn adopt_any(&self, subject: &Subject<'_>, mark: &Mark) -> Result<Option<Arc<Owned>>> {
-        let Some(accepts) = &subject.options.adopt else { return Ok(None) };
+        if subject.options.adopt.is_none() && !mark.retain {
+            return Ok(None);
+        }
+        let accepts =
+            |object: &RawObject| subject.options.adopt.as_ref().is_some_and(|accepts| accepts(object));
         let query = Query::new(subject.served).within(subject.key.namespace());
         Ok(self.cx.list_live(subject.identity, &query).await?.into_iter().find_map(|object| {
             let provenance = Provenance::of(&object);
@@ -61,7 +65,7 @@ impl Keeper<'_> {
         }))
     }
 
-    fn may_adopt(
+    pub(super) fn may_adopt(
         &self,
         subject: &Subject<'_>,
         object: &RawObject,

@@ -157,6 +157,12 @@ impl Keeper<'_> {
         let entries =
             known.iter().map(|owned| self.entry(slot.path, Some(slot.kind), owned.object.namespace()));
         self.record(&entries.collect::<Vec<_>>()).await?;
+        // One that was about to be adopted does not have our label, so no watch of ours would see it change.
+        for Owned { object, .. } in known.iter().map(|owned| &**owned) {
+            if !self.cx.env().managed.matches(&object.labels()) {
+                self.cx.track_alone(&self.cx.identity().await?, slot.kind, &object.key()).await?;
+            }
+        }
         Ok(Kept::held(known.first().map(|owned| &owned.object), why))
     }
 
@@ -173,6 +179,11 @@ impl Keeper<'_> {
         }
         if let Some((why, pause)) = subject.creation_throttled().await {
             return Ok(Round::Done(Kept::Held { live: None, why, outcome: Outcome::requeue_after(pause) }));
+        }
+        if mark.retain
+            && let Some(found) = self.retained_under_former_name(subject, slot, mark).await?
+        {
+            return Ok(Round::Found(found));
         }
         if let Some(created) = subject.create(desired).await? {
             return Ok(Round::Done(Kept::Stored(created)));

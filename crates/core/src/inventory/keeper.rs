@@ -16,6 +16,7 @@ use crate::{
     },
     port::Reason,
     step::{Context, Result},
+    watch_set::WatchKey,
 };
 
 /// How many objects of one step are written at a time.
@@ -38,8 +39,10 @@ pub(crate) struct Owned {
 pub(super) struct Place {
     pub(super) identity: Identity,
     pub(super) served: Served,
-    pub(super) objects: BTreeMap<String, Vec<Arc<Owned>>>,
+    pub(super) objects: ByPath,
 }
+
+type ByPath = BTreeMap<String, Vec<Arc<Owned>>>;
 
 type Filter<'a> = &'a (dyn Fn(&RawObject) -> bool + Sync);
 
@@ -59,6 +62,8 @@ pub(crate) struct Keeper<'a> {
 pub(super) struct State {
     /// Each is read once, so the whole step works from one snapshot.
     places: BTreeMap<Entry, Arc<Place>>,
+    /// The owner's objects in each watch, which many entries may share.
+    watched: BTreeMap<Vec<WatchKey>, Arc<ByPath>>,
     /// The entries that the step still needs.
     pub(super) wanted: BTreeSet<Entry>,
     /// Where objects are that need no record.
@@ -140,10 +145,8 @@ impl<'a> Keeper<'a> {
         let mut found = Vec::new();
         for entry in entries.iter().filter(|entry| entry.kind.as_ref() == Some(kind)) {
             let place = self.place(entry).await?;
-            let following = place.objects.range(path.to_owned()..).take_while(|(at, _)| below || *at == path);
-            let following =
-                following.take_while(|(at, _)| at.starts_with(path)).filter(|(at, _)| is_under(at, path));
-            found.extend(following.flat_map(|(_, objects)| objects).cloned());
+            let at_path = under(&place.objects, path).take_while(|(at, _)| below || *at == path);
+            found.extend(at_path.flat_map(|(_, objects)| objects).cloned());
         }
         Ok(found)
     }
@@ -171,20 +174,26 @@ impl<'a> Keeper<'a> {
         served: Served,
         identity: Identity,
     ) -> Result<Arc<Place>> {
-        let mut objects = Vec::new();
-        for watch in self.cx.env().managed_watches(&identity, &served, entry.namespace.as_deref()) {
-            objects.extend(self.cx.store(&watch).await?.owned_by(self.cx.uid()));
+        let watches = self.cx.env().managed_watches(&identity, &served, entry.namespace.as_deref());
+        let mut stores = Vec::new();
+        for watch in &watches {
+            stores.push(self.cx.store(watch).await?);
         }
-        Ok(Arc::new(Place { objects: self.sort(entry, objects), identity, served }))
+        let known = self.state.lock().watched.get(&watches).cloned();
+        let all = known.unwrap_or_else(|| {
+            Arc::new(self.by_path(stores.iter().flat_map(|store| store.owned_by(self.cx.uid()))))
+        });
+        self.state.lock().watched.insert(watches, all.clone());
+        Ok(Arc::new(Place { objects: within(&all, entry), identity, served }))
     }
 
     /// Picks out the objects that are this step's, under this entry.
-    pub(super) fn sort(&self, entry: &Entry, objects: Vec<RawObject>) -> BTreeMap<String, Vec<Arc<Owned>>> {
-        let here = |object: &RawObject| {
-            entry.namespace.as_deref().zip(object.namespace()).is_none_or(|(a, b)| a == b)
-        };
-        let mut owned: Vec<_> =
-            objects.into_iter().filter(here).filter_map(|object| self.prove(entry, object)).collect();
+    pub(super) fn sort(&self, entry: &Entry, objects: Vec<RawObject>) -> ByPath {
+        within(&self.by_path(objects.into_iter()), entry)
+    }
+
+    fn by_path(&self, objects: impl Iterator<Item = RawObject>) -> ByPath {
+        let mut owned: Vec<_> = objects.filter_map(|object| self.prove(object)).collect();
         owned.sort_by(|a, b| a.rank().cmp(&b.rank()));
         owned.into_iter().fold(BTreeMap::new(), |mut all, owned| {
             all.entry(owned.path.clone()).or_insert_with(Vec::new).push(Arc::new(owned));
@@ -192,17 +201,32 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    fn prove(&self, entry: &Entry, object: RawObject) -> Option<Owned> {
+    fn prove(&self, object: RawObject) -> Option<Owned> {
         let (env, provenance) = (self.cx.env(), Provenance::of(&object));
         if !provenance.belongs_to(&env.name, self.cx.uid()) {
             return None;
         }
         let path = match &provenance.mark {
             Some(mark) => env.former.current_path(&mark.path),
-            None => self.unmarked.filter(|is_ours| is_ours(&object)).map(|_| entry.step.clone())?,
+            None => self.unmarked.filter(|is_ours| is_ours(&object)).and(self.scopes.first())?.clone(),
         };
-        is_under(&path, &entry.step).then_some(Owned { object, provenance, path })
+        Some(Owned { object, provenance, path })
     }
+}
+
+fn under<'a>(objects: &'a ByPath, path: &'a str) -> impl Iterator<Item = (&'a String, &'a Vec<Arc<Owned>>)> {
+    let at = objects.get_key_value(path);
+    // `0` is the character after `/`.
+    at.into_iter().chain(objects.range(format!("{path}/")..format!("{path}0")))
+}
+
+fn within(objects: &ByPath, entry: &Entry) -> ByPath {
+    let here = |owned: &&Arc<Owned>| {
+        entry.namespace.as_deref().zip(owned.object.namespace()).is_none_or(|(a, b)| a == b)
+    };
+    under(objects, &entry.step)
+        .map(|(path, owned)| (path.clone(), owned.iter().filter(here).cloned().collect()))
+        .collect()
 }
 
 impl Owned {

@@ -6,6 +6,7 @@ mod keep;
 mod keeper;
 mod ledger;
 mod remove;
+mod retain;
 mod set;
 mod strays;
 mod survey;

@@ -1,5 +1,6 @@
 //! Deleting or releasing one object.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
 };
 use crate::{
     manage::{Options, Subject},
-    object::{mark::Mark, marks},
+    object::{RawObject, mark::Mark, marks},
     port::{Delete, Operation, Patch, Propagation, Reason},
     step::{Outcome, Result},
 };
@@ -58,17 +59,23 @@ impl Keeper<'_> {
         }
     }
 
+    /// The object's owner references without the one to our owner, as a merge patch takes them.
+    pub(super) fn other_references(&self, object: &RawObject) -> Result<Option<Vec<OwnerReference>>> {
+        let mut references = object.metadata()?.owner_references.unwrap_or_default();
+        references.retain(|reference| reference.uid != self.cx.uid());
+        Ok(Some(references).filter(|references| !references.is_empty()))
+    }
+
     /// Takes our marks off. A retained object keeps enough of them for its owner's successor to adopt it.
     async fn release(&self, subject: &Subject<'_>, Owned { object, provenance, .. }: &Owned) -> Result {
         let retained = provenance.mark.clone().filter(|mark| mark.retain);
         let mark = retained.map(|mark| Mark { uid: String::new(), ..mark }.to_json());
-        let mut references = object.metadata()?.owner_references.unwrap_or_default();
-        references.retain(|reference| reference.uid != self.cx.uid());
+
         let patch = json!({"metadata": {
             "resourceVersion": object.resource_version(),
             "labels": {marks::CONTROLLER_LABEL: Value::Null, marks::OWNER_LABEL: Value::Null},
             "annotations": {marks::MARK_ANNOTATION: mark, marks::DIGEST_ANNOTATION: Value::Null},
-            "ownerReferences": Some(references).filter(|references| !references.is_empty()),
+            "ownerReferences": self.other_references(object)?,
         }});
         match subject.write(Operation::Patch(Patch::Merge(patch))).await {
             Ok(_) => self.cx.event("Released", format!("Released {subject}")),

@@ -16,23 +16,26 @@ use crate::{
 pub(crate) type Members = Vec<(String, Desired<Value>)>;
 
 impl Keeper<'_> {
-    /// Keeps each object that `render` returns at `<slot's path>/<id>`. `render` runs once, on one snapshot.
+    /// Keeps each object that `render` returns at `<slot's path>/<id>`. `render` runs once, on one snapshot,
+    /// and is also given the path that the set had when its objects were made.
     pub(crate) async fn keep_set<Fut>(
         &self,
         slot: &Slot<'_>,
-        render: impl FnOnce(Arc<View>) -> Fut,
+        render: impl FnOnce(Arc<View>, String) -> Fut,
     ) -> Result<Vec<(String, Result<Kept>)>>
     where
         Fut: Future<Output = Result<Members>>,
     {
         let live = self.find(slot.kind, slot.path, true).await?;
+        let born = live.iter().find_map(|owned| owned.born()?.strip_suffix(&owned.path[slot.path.len()..]));
+        let born = born.unwrap_or(slot.path).to_owned();
         // Of duplicates, the one that is kept comes first, and so must be collected last.
         let live = live
             .iter()
             .rev()
             .filter_map(|owned| Some((owned.path.get(slot.path.len() + 1..)?.into(), owned.object.clone())));
         let view = self.cx.showing(live.collect());
-        let members = render(view.clone()).await?;
+        let members = render(view.clone(), born).await?;
 
         let mut forms = BTreeMap::new();
         for (id, desired) in &members {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Keeper, Ledger};
 use crate::{
     object::mark::is_under,
+    status::condition_of,
     step::{Account, Context, Outcome, Result, Trust},
 };
 
@@ -15,6 +16,10 @@ pub(crate) async fn sweep_strays(cx: &Context) -> Result<Outcome> {
     let is_stray = |path: &str| !description.scopes.iter().any(|scope| is_under(path, scope));
     let mut scopes: Vec<_> = Ledger::entries(cx, is_stray).into_iter().map(|entry| entry.step).collect();
     scopes.dedup();
+    let conditions = scopes.iter().map(|scope| condition_of(scope));
+    conditions
+        .filter(|name| !description.conditions.contains(name))
+        .for_each(|name| cx.remove_condition(&name));
 
     // The step's own policy went with it, so an account must be one that some step of today's tree would accept.
     let trusts = description.trusts.clone();

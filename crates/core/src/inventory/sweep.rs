@@ -75,7 +75,7 @@ impl Keeper<'_> {
         let surveys: Result<Vec<_>> = concurrently(checks.collect()).await.into_iter().collect();
         let surveys: Vec<_> = surveys?.into_iter().flatten().collect();
 
-        let mut waves = self.removals(&surveys, unwanted);
+        let (mut waves, orphaning) = self.removals(&surveys, unwanted);
         let objects = surveys.iter().flat_map(|survey| &survey.rest).map(|owned| &owned.object);
         let rights: BTreeSet<_> = objects
             .filter(|object| object.kind().group() == "rbac.authorization.k8s.io")
@@ -86,7 +86,9 @@ impl Keeper<'_> {
             clean_ups.into_iter().map(|clean_up| (clean_up.path, clean_up)).collect();
         for entry in &externals {
             match clean_ups.remove(&*entry.step) {
-                _ if self.cx.is_annotated(marks::ORPHAN_ANNOTATION) => _ = gone.insert(&*entry.step),
+                _ if orphaning || self.cx.is_annotated(marks::ORPHAN_ANNOTATION) => {
+                    _ = gone.insert(&*entry.step)
+                }
                 Some(CleanUp { path, order, run }) => _ = waves.entry(order).or_default().insert(path, run),
                 None => {
                     self.cx.warn(
@@ -96,6 +98,12 @@ impl Keeper<'_> {
                     gone.insert(&*entry.step);
                 }
             }
+        }
+
+        if orphaning && !externals.is_empty() {
+            // Stored before the evidence is released, or a restarted operator would clean them up after all.
+            externals.iter().for_each(|entry| Ledger::retire(self.cx, entry));
+            Ledger::save(self.cx).await?;
         }
 
         let mut outcome = Ok(Outcome::done());
@@ -123,7 +131,8 @@ impl Keeper<'_> {
         outcome
     }
 
-    fn removals<'a>(&'a self, surveys: &'a [Survey], unwanted: Unwanted<'_>) -> Waves<'a> {
+    /// Also says whether the owner is being deleted with `--cascade=orphan`.
+    fn removals<'a>(&'a self, surveys: &'a [Survey], unwanted: Unwanted<'_>) -> (Waves<'a>, bool) {
         let all =
             surveys.iter().flat_map(|survey| survey.rest.iter().map(|owned| (&*survey.place, &**owned)));
         let doomed: Vec<_> = all.filter(|(_, owned)| unwanted(&owned.path)).collect();
@@ -138,7 +147,7 @@ impl Keeper<'_> {
             let removal = self.remove(place, owned, orphaning || self.spares(owned));
             waves.entry(order).or_default().insert(owned.object.uid(), removal.boxed());
         }
-        waves
+        (waves, orphaning)
     }
 
     fn spares(&self, owned: &Owned) -> bool {

@@ -74,3 +74,11 @@ impl ConditionType for Condition {
         condition
     }
 }
+
+/// The condition of a top-level node or mount: `cache` gives `CacheReady`, and `eu/read-replica` gives `EuReadReplicaReady`.
+pub(crate) fn condition_of(path: &str) -> String {
+    let capitalised = path.split(['/', '-']).flat_map(|word| {
+        word.chars().enumerate().map(|(index, c)| if index == 0 { c.to_ascii_uppercase() } else { c })
+    });
+    capitalised.chain("Ready".chars()).collect()
+}

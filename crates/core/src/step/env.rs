@@ -25,6 +25,12 @@ pub(crate) struct Former {
 }
 
 impl Former {
+    /// The paths that `path` used to have.
+    pub(crate) fn paths_of(&self, path: &str) -> Vec<String> {
+        let moves = self.paths.iter().filter(|(_, new)| mark::is_under(path, new));
+        moves.map(|(old, new)| format!("{old}{}", &path[new.len()..])).collect()
+    }
+
     /// Where a stored path is in today's tree.
     pub(crate) fn current_path(&self, stored: &str) -> String {
         match self

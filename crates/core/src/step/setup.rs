@@ -46,6 +46,8 @@ pub(crate) struct Description {
     pub(crate) trusts: Vec<Arc<Trust>>,
     /// Each finalizer, and the path of its step.
     pub(crate) finalizers: BTreeMap<String, String>,
+    /// The block node that has each default name, by kind.
+    pub(crate) default_names: BTreeMap<(String, String), String>,
     pub(crate) faults: Vec<String>,
     /// Every condition declared so far, repeats included, so that a step can find those of its subtree.
     pub(super) declared: Vec<String>,

@@ -105,7 +105,7 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for ChildSet<P, T> {
             return family.prune(cx, &keeper, owner).await;
         }
         let shared = &*owner;
-        let render = |view: Arc<View>| async move { (self.desired)(&view, shared).await };
+        let render = |view: Arc<View>, _| async move { (self.desired)(&view, shared).await };
         let report = |readiness: Readiness| {
             family.condition.iter().for_each(|name| cx.set_condition(name, readiness.clone()))
         };

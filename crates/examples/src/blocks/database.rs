@@ -56,6 +56,11 @@ fn readiness(database: &Database) -> Readiness {
         Some(ready) if ready.status != "True" => {
             Readiness::waiting(format!("it is not ready: {}", ready.reason))
         }
+        Some(ready)
+            if ready.observed_generation.is_some_and(|seen| Some(seen) < database.metadata.generation) =>
+        {
+            Readiness::waiting("its operator has not seen the latest change")
+        }
         Some(_) if status.host.is_some() => Readiness::Ready,
         Some(_) => Readiness::waiting("it has no host yet"),
         None => Readiness::waiting("it has no Ready condition yet"),

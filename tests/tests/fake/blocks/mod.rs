@@ -2,6 +2,7 @@
 
 mod nodes;
 mod properties;
+mod safety;
 mod setup;
 mod shop;
 mod teardown;

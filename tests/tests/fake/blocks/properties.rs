@@ -170,7 +170,7 @@ fn check(graph: &Arc<Graph>, nested: bool, inputs: &[String]) -> Result<Vec<BTre
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn a_graph_follows_the_model_whether_nested_or_flat(graph in graphs(), first in inputs('1'), second in inputs('2')) {

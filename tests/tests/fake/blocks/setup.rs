@@ -94,3 +94,9 @@ fn cases_that_share_names_can_be_put_under_their_own() {
     cluster.settle();
     assert_eq!(managed(&cluster), ["s-other-a"]);
 }
+
+#[test]
+fn two_nodes_cannot_share_a_condition() {
+    let block = Block::new(|b| ["db-1", "db1"].into_iter().for_each(|name| _ = b.manage(name, (), empty)));
+    assert!(faults(inline(block)).ends_with("db1: its condition Db1Ready is another step's or node's too"));
+}

@@ -211,3 +211,20 @@ fn an_external_node_polls_and_is_cleaned_up_between_its_dependents_and_its_needs
         assert_eq!((managed(&cluster).len(), cluster.get::<Shop>("s").is_none()), (0, deletes));
     }
 }
+
+#[test]
+fn an_orphaning_deletion_leaves_an_external_node_alone() {
+    let (cluster, calls) = (with_shop(|_| {}), Arc::new(Mutex::new(Vec::new())));
+    let shared = calls.clone();
+    let _operator = cluster.run(move || {
+        inline(Block::new(|b| {
+            let token = b.manage("token", (), |_, ()| Ok(Secret::default()));
+            b.external("dns", Record { token: token.handle(), calls: shared.clone() });
+        }))
+    });
+    cluster.settle();
+    cluster.delete_with::<Shop>("s", Propagation::Orphan);
+    cluster.settle();
+    assert!(cluster.get::<Shop>("s").is_none() && cluster.get::<Secret>("s-token").is_some());
+    assert_eq!(*calls.lock(), ["put s-dns"]);
+}

@@ -12,7 +12,7 @@ use crate::{
         needs::Datum,
         schedule::{self, State, Vertex},
     },
-    inventory::{AT_ONCE, Keeper, name_clash},
+    inventory::{AT_ONCE, Keeper, gather_briefly, name_clash},
     object::{mark::Mark, name},
     step::{Context, Error, Outcome, Result},
 };
@@ -58,10 +58,44 @@ impl<'a> BlockPass<'a> {
             Some(error) => Err(error.clone().at(&node.path.as_str().into())),
             None => Ok(ran.outcome.clone()),
         });
-        let ran = Error::gather(nodes);
-        let is_settled = self.states.iter().all(|state| matches!(state, State::Ready | State::Off));
-        let waiting = if is_settled { Outcome::done() } else { Outcome::unfinished() };
-        Error::gather([ran, Ok(waiting), self.prune().await])
+        let ran = gather_briefly(nodes);
+        // Readiness is for the conditions to tell. What waits for this step only needs it to have written.
+        let waiting = if self.is_written() { Outcome::done() } else { Outcome::unfinished() };
+        let pruned = match self.retain_unwritten().await {
+            Ok(()) => self.prune().await,
+            Err(error) => Err(error),
+        };
+        Error::gather([ran, Ok(waiting), pruned])
+    }
+
+    /// Before a teardown: the owner's last edit may have asked for something to be retained.
+    pub(in crate::block) async fn retain_only(&mut self) -> Result {
+        self.resolve_inputs().await;
+        self.retain_unwritten().await
+    }
+
+    async fn retain_unwritten(&self) -> Result {
+        for (index, node) in self.layout.graph.nodes.iter().enumerate() {
+            let Some(objects) = node.objects().filter(|objects| objects.retain.is_some()) else { continue };
+            if !self.results[index].is_fresh && matches!(self.job(index).retains(), Ok(true)) {
+                self.keeper.retain(&objects.kind, &node.path).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_current(&self, index: usize) -> bool {
+        self.states[index] == State::Off || self.results[index].is_fresh
+    }
+
+    /// Whether every node with effects is off, or has been written.
+    fn is_written(&self) -> bool {
+        self.layout
+            .graph
+            .nodes
+            .iter()
+            .enumerate()
+            .all(|(index, node)| !node.has_effect() || self.is_current(index))
     }
 
     fn finish(&mut self, index: usize, ran: Ran) {
@@ -206,7 +240,7 @@ impl<'a> BlockPass<'a> {
             let ran = &mut self.results[index];
             match self.keeper.find(&objects.kind, &node.path, true).await {
                 Ok(found) if ran.objects.is_empty() => {
-                    ran.is_fresh = found.is_empty() && ran.error.is_none();
+                    ran.is_bare = found.is_empty() && ran.error.is_none();
                     ran.objects = found.iter().map(|owned| owned.object.clone()).collect();
                 }
                 _ => {}
@@ -219,12 +253,12 @@ impl<'a> BlockPass<'a> {
             return Ok(Outcome::done());
         }
         let (layout, nodes) = (self.layout, &self.layout.graph.nodes);
-        let is_stale = |index: usize| self.states[index] != State::Off && !self.results[index].is_fresh;
-        let used = schedule::still_used(nodes, &self.states, is_stale);
-        // Nothing says who used a node that has left the code, so every node must have been rewritten.
-        let all_fresh = !(0..nodes.len()).any(|index| nodes[index].has_effect() && is_stale(index));
-        let unwanted =
-            |path: &str| layout.node_at(path).map_or(all_fresh, |index| !is_stale(index) && !used[index]);
+        let is_stale = |index: usize| !self.is_current(index) && !self.results[index].is_bare;
+        let (used, is_written) = (schedule::still_used(nodes, &self.states, is_stale), self.is_written());
+        // Nothing says who used a node that has left the code, or takes its object over, so all must have been written.
+        let unwanted = |path: &str| {
+            layout.node_at(path).map_or(is_written, |index| self.is_current(index) && !used[index])
+        };
         self.keeper.sweep(&unwanted, layout.clean_ups(self.cx)).await
     }
 }

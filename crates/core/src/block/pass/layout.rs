@@ -88,6 +88,7 @@ impl Layout {
 
     /// Removes everything, by what the objects and the inventory say. It needs no input.
     pub(in crate::block) async fn tear_down(&self, cx: &Context) -> Result<Outcome> {
+        self.groups.iter().for_each(|group| cx.remove_condition(&group.condition));
         let keeper = self.keeper(cx);
         if cx.is_terminating() && Ledger::is_lost(cx) {
             for node in self.graph.nodes.iter().filter(|node| node.has_effect()) {

@@ -14,7 +14,7 @@ use crate::{
         schedule::State,
         scope::{Call, Place},
     },
-    inventory::{Keeper, Kept, Members, Ownership, Slot},
+    inventory::{Keeper, Kept, Members, Ownership, Slot, gather_briefly},
     manage::Desired,
     object::{RawObject, json::map_at},
     status::Readiness,
@@ -27,8 +27,10 @@ pub(super) struct Ran {
     pub(super) readiness: Option<Readiness>,
     pub(super) value: Option<Datum>,
     pub(super) objects: Vec<RawObject>,
-    /// Whether nothing that it has left behind holds a value from an earlier pass.
+    /// Whether it ran, and all that it leaves behind has its desired form.
     pub(super) is_fresh: bool,
+    /// Whether it did not run, and has never left anything behind.
+    pub(super) is_bare: bool,
     pub(super) outcome: Outcome,
     pub(super) error: Option<Error>,
 }
@@ -130,13 +132,17 @@ impl Job<'_> {
     }
 
     fn judge(&self, object: &RawObject, built_in: fn(&RawObject) -> Readiness) -> Result<Readiness> {
-        self.node().ready.as_ref().map_or_else(|| Ok(built_in(object)), |rule| rule(object))
+        let rule = self.node().ready.as_ref().filter(|_| !object.is_terminating());
+        rule.map_or_else(|| Ok(built_in(object)), |rule| rule(object))
+    }
+
+    pub(super) fn retains(&self) -> Result<bool> {
+        let retain = self.node().objects().and_then(|objects| objects.retain.as_ref());
+        retain.map_or(Ok(false), |retain| retain(self.input(self.node().edges[0].to)?))
     }
 
     fn slot<'s>(&'s self, objects: &'s Objects, is_in_use: InUse<'s>) -> Result<Slot<'s>> {
-        let retain =
-            objects.retain.as_ref().map(|retain| retain(self.input(self.node().edges[0].to)?)).transpose()?;
-        let ownership = if retain == Some(true) { Ownership::Retained } else { Ownership::WhereLegal };
+        let ownership = if self.retains()? { Ownership::Retained } else { Ownership::WhereLegal };
         let (kind, options, order) = (&objects.kind, &objects.options, self.layout.orders[self.index]);
         Ok(Slot { kind, path: &self.node().path, order, ownership, options, is_in_use })
     }
@@ -174,18 +180,18 @@ impl Job<'_> {
     }
 
     async fn set(&self, objects: &Objects, run: &Run<Members>, is_in_use: InUse<'_>) -> Result<Ran> {
-        let render = |view: Arc<View>| async move {
-            let mut members = run(self.call(self.layout.place(self.index, view))?).await?;
+        let render = |view: Arc<View>, born: String| async move {
+            let mut members = run(self.call(Place { born, ..self.layout.place(self.index, view) })?).await?;
             members.iter_mut().try_for_each(|(_, desired)| self.transform(objects, desired)).map(|()| members)
         };
         let members = self.keeper.keep_set(&self.slot(objects, is_in_use)?, render).await?;
-        Error::gather(
+        gather_briefly(
             members.iter().map(|(_, kept)| kept.as_ref().map(|_| Outcome::done()).map_err(Clone::clone)),
         )?;
         self.summarise(members.into_iter().filter_map(|(id, kept)| Some((id, kept.ok()?))).collect(), datum)
     }
 
-    /// A node has a value only if none of its objects was held back.
+    /// A node has a value if all of its objects exist, even one that was held back.
     fn summarise(
         &self,
         members: Vec<(String, Kept)>,
@@ -194,16 +200,19 @@ impl Job<'_> {
         let each = members.iter().map(|(_, kept)| kept.readiness(|object| self.judge(object, Readiness::of)));
         let readiness = Some(Readiness::worst(each.collect::<Result<Vec<_>>>()?));
         let mut ran = Ran { readiness, is_fresh: true, ..Ran::default() };
-        let mut stored = Vec::new();
-        for (id, kept) in members {
+        let mut existing = Some(Vec::new());
+        for (id, kept) in members.into_iter().filter(|(_, kept)| !matches!(kept, Kept::Absent)) {
             ran.objects.extend(kept.object().cloned());
-            match kept {
-                Kept::Stored(object) => stored.push((id, object)),
-                Kept::Held { outcome, .. } => (ran.is_fresh, ran.outcome) = (false, ran.outcome.and(outcome)),
-                Kept::Absent => {}
+            let object = kept.object().filter(|object| !object.is_terminating());
+            existing = existing.zip(object).map(|(mut all, object)| {
+                all.push((id, object.clone()));
+                all
+            });
+            if let Kept::Held { outcome, .. } = kept {
+                (ran.is_fresh, ran.outcome) = (false, ran.outcome.and(outcome));
             }
         }
-        ran.value = ran.is_fresh.then(|| value(stored));
+        ran.value = existing.map(value);
         Ok(ran)
     }
 }
