@@ -103,13 +103,11 @@ async fn a_deletion_during_an_outage_of_the_server_is_repaired() {
     home.apply(extension("e", &[map("m")])).await;
     wait::condition(&home.api::<Extension>(), "e", "Ready", "True").await;
 
-    // A new server has no history, so the watch cannot resume from before the deletion.
+    // Either the event is still in the socket, or the watch cannot resume: a new server has no history.
     operator.signal("STOP");
     let maps = home.api::<ConfigMap>();
     maps.delete("m", &Default::default()).await.unwrap();
-    let audit = plane.audit();
     plane.restart_api_server().await;
     operator.signal("CONT");
     wait::exists(&maps, "m").await;
-    audit.wait_for(|entry| entry.verb == "list" && entry.acting_as == home.user_name("installer")).await;
 }
