@@ -110,7 +110,9 @@ pub trait Needs {
 pub struct Links(pub(super) Vec<Link>);
 
 /// Takes a node's values off the front of its data.
-pub struct Reader<V>(pub(super) Box<dyn Fn(&mut Data) -> Result<V> + Send + Sync>);
+pub struct Reader<V>(pub(super) Read<V>);
+
+type Read<V> = Box<dyn Fn(&mut Data) -> Result<V> + Send + Sync>;
 
 impl<T: Send + 'static> Needs for Optional<T> {
     type Values = Option<T>;
