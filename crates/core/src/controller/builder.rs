@@ -13,7 +13,7 @@ use crate::{
     inventory::Ledger,
     object::{Key, Kind, Object, Selector, name},
     status::ConditionType,
-    step::{Reader, Setup, Step},
+    step::{PendingReader, Reader, Setup, Step},
 };
 
 /// A tree, the kind of owner that it reconciles, and how it is run.
@@ -50,7 +50,7 @@ impl<P: Object> Controller<P> {
             mappings: Vec::new(),
             streams: Vec::new(),
             indexes: Vec::new(),
-            reader: Reader::pending(),
+            reader: PendingReader::new(),
             description: Default::default(),
         };
         Self { parent: Parent::new(tree), settings }
@@ -181,7 +181,7 @@ impl<P: Object> Controller<P> {
 
     /// A handle on the controller's cache, for use outside a pass.
     pub fn reader(&self) -> Reader {
-        self.settings.reader.clone()
+        self.settings.reader.reader()
     }
 
     /// For an operator that moves to Kelson: the fields of this field manager become ours, at our first apply.

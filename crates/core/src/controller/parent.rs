@@ -79,6 +79,14 @@ impl<P: Object> Parent<P> {
     pub(super) fn setup(&mut self, setup: &mut Setup<'_>) {
         self.tree.setup(setup);
         self.rules.declared = setup.description.conditions.clone();
+        for name in self.rules.adjusted() {
+            if self.conditions.is_none() {
+                setup.fail(format_args!("the condition {name:?} is not stored: call Controller::conditions"));
+            } else if !self.rules.declared.contains(name) && ![ConditionRules::READY, PAUSED].contains(&name)
+            {
+                setup.fail(format_args!("no step declares the condition {name:?}"));
+            }
+        }
         self.rules.advisory.insert(PAUSED.into());
         self.rules.faults().into_iter().for_each(|fault| setup.fail(fault));
     }
@@ -157,10 +165,8 @@ impl<P: Object> Reconciler for Parent<P> {
 
         let is_paused = cx.is_annotated(marks::PAUSED_ANNOTATION);
         let result = if is_paused {
-            cx.set_condition(
-                PAUSED,
-                Verdict::yes("Annotated").because(format!("{} is true", marks::PAUSED_ANNOTATION)),
-            );
+            let verdict = Verdict::yes("Annotated").because(format!("{} is true", marks::PAUSED_ANNOTATION));
+            cx.pass.state.lock().reports.insert(PAUSED.into(), Some(verdict));
             Ok(Outcome::done())
         } else {
             self.work(cx, &mut owner).await
@@ -184,13 +190,19 @@ impl<P: Object> Reconciler for Parent<P> {
 }
 
 fn ending(cx: &Context, result: &Result<Outcome>) -> Ending {
+    let halted = || match cx.pass.state.lock().halted_at.as_deref() {
+        None | Some("") => "halted".into(),
+        Some(path) => format!("halted at {path}"),
+    };
+    let why =
+        |outcome: &Outcome| outcome.why().map(String::from).or_else(|| outcome.is_halted().then(halted));
     match result {
         Err(error) if error.is_conflict() => Ending::Unchanged,
         Err(error) => Ending::Decided(error.verdict()),
         Ok(outcome) if cx.is_terminating() => {
-            Ending::Decided(Verdict::no("Terminating").because(outcome.why().unwrap_or_default()))
+            Ending::Decided(Verdict::no("Terminating").because(why(outcome).unwrap_or_default()))
         }
-        Ok(outcome) => Ending::Ran(outcome.why().map(String::from)),
+        Ok(outcome) => Ending::Ran(why(outcome)),
     }
 }
 

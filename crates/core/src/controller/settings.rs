@@ -8,7 +8,7 @@ use super::{parent::Reconciler, watch::Mapping};
 use crate::{
     object::{Key, Kind, Selector},
     port::Indexer,
-    step::{Description, Former, Outline, Reader, Values},
+    step::{Description, Former, Outline, PendingReader, Values},
 };
 
 /// What a controller may set for itself, or take from its operator.
@@ -84,7 +84,7 @@ pub(super) struct Settings {
     pub(super) mappings: Vec<Mapping>,
     pub(super) streams: Vec<BoxStream<'static, Key>>,
     pub(super) indexes: Vec<(Kind, String, Indexer)>,
-    pub(super) reader: Reader,
+    pub(super) reader: PendingReader,
     pub(super) description: Description,
 }
 

@@ -39,6 +39,11 @@ impl ConditionRules {
         self.renamed.get(name).map_or(name, String::as_str)
     }
 
+    /// The conditions that are renamed, omitted or advisory.
+    pub(crate) fn adjusted(&self) -> BTreeSet<&str> {
+        self.renamed.keys().chain(&self.omitted).chain(&self.advisory).map(String::as_str).collect()
+    }
+
     /// The new names that cannot be stored, or that two conditions would share.
     pub(crate) fn faults(&self) -> Vec<String> {
         let names =

@@ -61,6 +61,37 @@ impl Error {
         Self::new(Class::Terminal, "Invalid", message.to_string())
     }
 
+    /// Converts as `?` does, for what `?` cannot take: a `Box<dyn Error>`, or an `anyhow::Error`.
+    ///
+    /// ```
+    /// let boxed: Box<dyn std::error::Error + Send + Sync> = std::fmt::Error.into();
+    /// assert!(kelson::Error::from_boxed(boxed).downcast_ref::<std::fmt::Error>().is_some());
+    /// ```
+    pub fn from_boxed(source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        let source = source.into();
+        let any: &(dyn StdError + 'static) = &*source;
+        let mut message = source.to_string();
+        for cause in std::iter::successors(any.source(), |cause| (*cause).source()).map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        let mut error = match any.downcast_ref::<ApiError>().map(ApiError::reason) {
+            Some(Reason::Conflict) => Self::conflict(message),
+            Some(Reason::Invalid | Reason::BadRequest | Reason::TooLarge) => Self::terminal(message),
+            Some(Reason::Forbidden) => {
+                Self::transient(message).with_reason("Forbidden").retry_within(FORBIDDEN_RETRY)
+            }
+            Some(reason) => Self::transient(message).with_reason(format!("{reason:?}")),
+            None if any.is::<DecodeError>() => Self::terminal(message).with_reason("Undecodable"),
+            None if any.is::<ManifestError>() => Self::terminal(message).with_reason("InvalidManifests"),
+            None if any.is::<InvalidSelector>() => Self::terminal(message),
+            None => Self::transient(message),
+        };
+        error.0.source = Some(source.into());
+        error
+    }
+
     pub(crate) fn conflict(message: impl fmt::Display) -> Self {
         Self::new(Class::Conflict, "Conflict", message.to_string())
     }
@@ -160,27 +191,7 @@ impl Error {
 
 impl<E: StdError + Send + Sync + 'static> From<E> for Error {
     fn from(source: E) -> Self {
-        let any: &(dyn StdError + 'static) = &source;
-        let mut message = source.to_string();
-        for cause in std::iter::successors(any.source(), |cause| (*cause).source()).map(ToString::to_string) {
-            if !message.contains(&cause) {
-                message = format!("{message}: {cause}");
-            }
-        }
-        let mut error = match any.downcast_ref::<ApiError>().map(ApiError::reason) {
-            Some(Reason::Conflict) => Self::conflict(message),
-            Some(Reason::Invalid | Reason::BadRequest | Reason::TooLarge) => Self::terminal(message),
-            Some(Reason::Forbidden) => {
-                Self::transient(message).with_reason("Forbidden").retry_within(FORBIDDEN_RETRY)
-            }
-            Some(reason) => Self::transient(message).with_reason(format!("{reason:?}")),
-            None if any.is::<DecodeError>() => Self::terminal(message).with_reason("Undecodable"),
-            None if any.is::<ManifestError>() => Self::terminal(message).with_reason("InvalidManifests"),
-            None if any.is::<InvalidSelector>() => Self::terminal(message),
-            None => Self::transient(message),
-        };
-        error.0.source = Some(Arc::new(source));
-        error
+        Self::from_boxed(source)
     }
 }
 

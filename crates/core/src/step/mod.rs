@@ -29,6 +29,7 @@ pub use pass::Trigger;
 pub(crate) use pass::{Pass, Refresh};
 pub(crate) use plan::one_line;
 pub use plan::{Action, FieldChange, Planned};
+pub(crate) use reader::PendingReader;
 pub use reader::Reader;
 pub(crate) use setup::{Description, Outline, Rights};
 pub use setup::{Setup, SetupError};

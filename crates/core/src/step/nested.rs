@@ -65,6 +65,9 @@ impl<P: Send + 'static> Nested<P> {
         if result.is_ok() {
             cx.renew();
         }
+        if result.as_ref().is_ok_and(Outcome::is_halted) {
+            cx.pass.state.lock().halted_at.get_or_insert_with(|| self.path.clone());
+        }
         cx.refresh(owner);
         result.map_err(|error| error.at(&self.path))
     }

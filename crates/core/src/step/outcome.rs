@@ -34,7 +34,8 @@ impl Outcome {
         Self { delay: Some(delay), ..Self::default() }
     }
 
-    /// Skips the steps after this one, without an error.
+    /// Skips the steps after this one, without an error. `Ready` is False, and names the step; to give the reason,
+    /// return `Outcome::wait(why).and(Outcome::halt())`.
     pub fn halt() -> Self {
         Self { halted: true, ..Self::default() }
     }

@@ -72,6 +72,8 @@ pub(crate) struct PassState {
     pub(crate) unpatched: Option<Arc<ObjectMeta>>,
     pub(crate) stash: Values,
     pub(crate) reports: Reports,
+    /// The path of the first step that halted.
+    pub(crate) halted_at: Option<Arc<str>>,
     pub(crate) worker: Option<SemaphoreGuardArc>,
     /// Present when the pass is only planned.
     pub(crate) plan: Option<Vec<Planned>>,

@@ -1,6 +1,7 @@
 use std::sync::{Arc, Weak};
 
 use async_lock::OnceCell;
+use futures::FutureExt;
 
 use super::{Env, Error, Lookup, Result};
 use crate::{
@@ -10,23 +11,39 @@ use crate::{
 
 /// A controller's cache, for use outside a pass: in an HTTP handler, say. Cheap to clone.
 ///
-/// Its calls wait until the operator has started, and fail once it has stopped. It reads as the operator. A watch
+/// Its calls wait until the operator has started, and fail if it cannot or has stopped. It reads as the operator. A watch
 /// that it starts runs for as long as the controller. An object that does not fit its type is left out of a list,
 /// and logged.
 #[derive(Clone)]
 pub struct Reader(Arc<OnceCell<Weak<Env>>>);
 
-impl Reader {
-    pub(crate) fn pending() -> Self {
-        Self(Arc::default())
+/// The reader of a controller that has not started. If it never does, the calls that wait for it fail.
+pub(crate) struct PendingReader(Reader);
+
+impl PendingReader {
+    pub(crate) fn new() -> Self {
+        Self(Reader(Arc::default()))
     }
 
-    pub(crate) fn running(env: &Arc<Env>) -> Self {
-        Self(Arc::new(OnceCell::from(Arc::downgrade(env))))
+    pub(crate) fn reader(&self) -> Reader {
+        self.0.clone()
     }
 
     pub(crate) async fn start(&self, env: &Arc<Env>) {
-        _ = self.0.set(Arc::downgrade(env)).await;
+        _ = self.0.0.set(Arc::downgrade(env)).await;
+    }
+}
+
+impl Drop for PendingReader {
+    fn drop(&mut self) {
+        // No one else sets the cell, so this cannot have to wait.
+        _ = self.0.0.set(Weak::new()).now_or_never();
+    }
+}
+
+impl Reader {
+    pub(crate) fn running(env: &Arc<Env>) -> Self {
+        Self(Arc::new(OnceCell::from(Arc::downgrade(env))))
     }
 
     /// One object. A namespaced one needs `(namespace, name)`.

@@ -70,6 +70,8 @@ impl fmt::Debug for SetupError {
 pub struct Setup<'a> {
     pub(crate) description: &'a mut Description,
     pub(crate) outline: Outline,
+    /// Whether this step, or one around it, holds the owner with a finalizer.
+    pub(crate) is_held: bool,
     path: String,
     trust: Arc<Trust>,
 }
@@ -81,6 +83,7 @@ impl<'a> Setup<'a> {
         Self {
             description,
             outline: Outline::default(),
+            is_held: false,
             path: String::new(),
             trust: Arc::new(Trust::operator()),
         }
@@ -152,6 +155,7 @@ impl<'a> Setup<'a> {
 
     /// The step puts this finalizer on its owners. No other step may.
     pub fn finalizer(&mut self, name: &str) {
+        self.is_held = true;
         self.note(format_args!("finalizer {name}"));
         if !is_qualified_name(name) || !name.contains('/') {
             self.fail(format_args!("the finalizer {name:?} is not of the form example.com/name"));
@@ -168,6 +172,7 @@ impl<'a> Setup<'a> {
         let mut inner = Setup {
             description: self.description,
             outline: Outline { label: "step".into(), path: path.clone(), ..Outline::default() },
+            is_held: self.is_held,
             path: path.unwrap_or_else(|| self.path.clone()),
             trust: self.trust.clone(),
         };

@@ -17,6 +17,8 @@ type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &Report<T>) + Send + Sync>;
 
 /// A step that keeps exactly one object of type `T`, or none.
 ///
+/// Its readiness counts towards the owner's `Ready` only if you give it a [`condition`](Self::condition).
+///
 /// An object without a name is called `<owner>-<path>`; one with `generateName` gets a suffix; one without a
 /// namespace is in the owner's. It is written by server-side apply, and only if it has drifted. A stranger's
 /// object under the same name is never touched: the step fails until that goes.
@@ -84,7 +86,7 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for Child<P, T> {
     }
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
-        self.family.setup(setup, "child");
+        self.family.setup(setup, "child", self.reflect.is_some());
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

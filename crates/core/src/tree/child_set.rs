@@ -95,7 +95,7 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for ChildSet<P, T> {
     }
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
-        self.family.setup(setup, "child set");
+        self.family.setup(setup, "child set", self.reflect.is_some());
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

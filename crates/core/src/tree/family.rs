@@ -30,7 +30,8 @@ pub(super) struct Family {
     pub(super) ownership: Ownership,
     pub(super) finalizer: Option<String>,
     pub(super) condition: Option<String>,
-    pub(super) ready: Rule,
+    /// Replaces the built-in readiness rule.
+    pub(super) ready: Option<Rule>,
     pub(super) filters: Vec<Filter>,
     pub(super) describe: Vec<Describe>,
 }
@@ -47,7 +48,7 @@ impl Family {
             ownership: Ownership::Required,
             finalizer: None,
             condition: None,
-            ready: Box::new(|object| Ok(Readiness::of(object))),
+            ready: None,
             filters: Vec::new(),
             describe: Vec::new(),
         }
@@ -64,7 +65,7 @@ impl Family {
         self.finalizer.is_some() || self.ownership != Ownership::Required
     }
 
-    pub(super) fn setup(&mut self, setup: &mut Setup<'_>, label: &str) {
+    pub(super) fn setup(&mut self, setup: &mut Setup<'_>, label: &str, reflects: bool) {
         self.scope = [setup.path().into()];
         setup.label(label);
         self.options.describe(setup, &self.kind, &self.plural);
@@ -73,6 +74,17 @@ impl Family {
             setup.fail(format_args!(
                 "a {kind} cannot refer to a namespaced owner: call `unowned` on the step"
             ));
+        }
+        if self.ready.is_some() && self.condition.is_none() && !reflects {
+            setup.fail("`ready_when` has no effect without `condition` or `reflect`");
+        }
+        if !self.filters.is_empty() && self.is_inventoried() {
+            setup.fail(
+                "`claim_if` and `claim_matching` have no effect with `unowned`, `retain` or `finalizer`",
+            );
+        }
+        if self.options.recreate.is_some() && self.ownership == Ownership::Retained {
+            setup.fail("`recreate` has no effect with `retain`");
         }
         setup.scope(self.is_inventoried());
         setup.warms(&self.kind);
@@ -127,7 +139,11 @@ impl Family {
     }
 
     pub(super) fn readiness(&self, kept: &Result<Kept>) -> Readiness {
-        let judged = kept.as_ref().map_err(Clone::clone).and_then(|kept| kept.readiness(&self.ready));
+        let rule = |object: &RawObject| match &self.ready {
+            Some(rule) => rule(object),
+            None => Ok(Readiness::of(object)),
+        };
+        let judged = kept.as_ref().map_err(Clone::clone).and_then(|kept| kept.readiness(rule));
         judged.unwrap_or_else(|error| Readiness::failed(error.message()))
     }
 
@@ -167,16 +183,18 @@ macro_rules! family_methods {
             self
         }
 
-        /// Replaces the built-in readiness rule.
+        /// Replaces the built-in readiness rule, for [`condition`](Self::condition) and [`reflect`](Self::reflect).
         pub fn ready_when(mut self, rule: impl Fn(&$T) -> $crate::Readiness + Send + Sync + 'static) -> Self {
-            self.family.ready = Box::new(move |object| Ok(rule(&object.decode()?)));
+            self.family.ready = Some(Box::new(move |object| Ok(rule(&object.decode()?))));
             self
         }
 
         /// Gives the object no owner reference, as one in another namespace, scope or cluster needs. It is
         /// inventoried instead, and Kelson's finalizer holds the owner until it is gone.
         pub fn unowned(mut self) -> Self {
-            self.family.ownership = $crate::inventory::Ownership::None;
+            if self.family.ownership != $crate::inventory::Ownership::Retained {
+                self.family.ownership = $crate::inventory::Ownership::None;
+            }
             self
         }
 
@@ -199,15 +217,15 @@ macro_rules! family_methods {
 
         /// Says which objects are this step's, among those that have the owner as their controller but no mark of
         /// a step. Without a filter, it claims them only if no other step manages their kind.
-        pub fn filter(mut self, filter: impl Fn(&$T) -> bool + Send + Sync + 'static) -> Self {
+        pub fn claim_if(mut self, filter: impl Fn(&$T) -> bool + Send + Sync + 'static) -> Self {
             self.family
                 .filters
                 .push(Box::new(move |object| object.decode().is_ok_and(|object| filter(&object))));
             self
         }
 
-        /// As [`filter`](Self::filter), by labels.
-        pub fn selector(mut self, selector: $crate::object::Selector) -> Self {
+        /// As [`claim_if`](Self::claim_if), by labels.
+        pub fn claim_matching(mut self, selector: $crate::object::Selector) -> Self {
             self.family.select(selector);
             self
         }

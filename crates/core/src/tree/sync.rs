@@ -102,7 +102,8 @@ impl<P: Send + 'static> SyncStep<P> {
     /// Runs `finalize` in place of the step's function when the owner is being deleted.
     ///
     /// Only a finalizer makes sure that it runs, so put the step in [`with_finalizer`](super::with_finalizer).
-    /// If that is inside a [`when`](super::when), it also runs when the branch is left.
+    /// If that is inside a [`when`](super::when), it also runs when the branch is left. Set-up fails without
+    /// one, unless the step adds its own and says so through [`Setup::finalizer`].
     pub fn finalize<F, R>(mut self, finalize: F) -> Self
     where
         F: AsyncFn(&Context, &mut P) -> Result<R> + for<'a> SendFn2<&'a Context, &'a mut P, Result<R>>,
@@ -173,6 +174,9 @@ impl<P: Send + 'static, S: Send + Sync + 'static> Step<P> for SyncStep<P, S> {
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
         self.describe.iter().for_each(|describe| describe(setup));
+        if self.finalize.is_some() && !setup.is_held {
+            setup.fail("`finalize` needs a finalizer: put the step in `with_finalizer`");
+        }
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -35,6 +35,7 @@ pub fn controller() -> Controller<Site> {
         Child::new_async("mirror", mirror)
             .reads::<Namespace>()
             .finalizer(MIRROR_FINALIZER)
+            .condition("Mirrored")
             .reflect(mirror_status),
     ];
     Controller::new("site", tree)
@@ -152,13 +153,10 @@ async fn mirror(view: &View, site: &Site) -> Result<Option<ConfigMap>> {
 }
 
 fn mirror_status(cx: &Context, site: &mut Site, mirror: &Report<ConfigMap>) {
-    match &site.spec.mirror_to {
-        None => cx.remove_condition("Mirrored"),
-        Some(target) if mirror.object().is_none() && mirror.error().is_none() => {
-            let why = format!("there is no namespace {target} with the label {ACCEPTS_MIRRORS}=true");
-            cx.set_condition("Mirrored", Verdict::no("NotAccepted").because(why));
-        }
-        Some(_) => cx.set_condition("Mirrored", mirror.readiness().clone()),
+    if let (Some(target), None, true) = (&site.spec.mirror_to, mirror.object(), mirror.readiness().is_ready())
+    {
+        let why = format!("there is no namespace {target} with the label {ACCEPTS_MIRRORS}=true");
+        cx.set_condition("Mirrored", Verdict::no("NotAccepted").because(why));
     }
 }
 

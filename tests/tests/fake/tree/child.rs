@@ -117,7 +117,8 @@ fn of_duplicates_one_is_kept_and_what_the_filter_rejects_is_left() {
         duplicate.labels_mut().insert(marks::CONTROLLER_LABEL.into(), "app".into());
         rig.create(&duplicate);
     }
-    let child = Child::new("map", generated_map).filter(|map| map.data.as_ref().unwrap()["value"] == "mine");
+    let child =
+        Child::new("map", generated_map).claim_if(|map| map.data.as_ref().unwrap()["value"] == "mine");
     rig.start(controller(child));
     assert_eq!(rig.maps(), ["a-1", "a-3"]);
     assert_eq!([rig.value_of("a-1").unwrap(), rig.value_of("a-3").unwrap()], ["one", "not mine"]);

@@ -138,3 +138,28 @@ fn indexes_serve_steps_and_a_reader_outside_any_pass() {
         );
     });
 }
+
+#[test]
+fn steps_and_owners_that_apply_to_one_object_keep_each_others_fields() {
+    let applying = |name| {
+        step(name, async |cx, _: &mut App| {
+            let data = Some([(format!("{}.{}", cx.key().name(), cx.path()), String::new())].into());
+            cx.apply(&ConfigMap { data, ..named("shared", "") }).await.map(drop)
+        })
+    };
+    let rig = Rig::new();
+    rig.create(&app("b"));
+    rig.start(controller(sequence![applying("one"), applying("two")]));
+    assert_eq!(json!(rig.map("shared").data), json!({"a.one": "", "a.two": "", "b.one": "", "b.two": ""}));
+    let first = &rig.calls(Match::writes().named("shared"))[0];
+    assert_eq!(first.request().unwrap().manager.as_deref(), Some("kelson-step/app/ce1587c093c5"));
+}
+
+#[test]
+fn the_reader_of_an_operator_that_cannot_start_fails() {
+    let (cluster, doomed) = (Cluster::new(), controller(logged("never")));
+    let (reader, doomed) = (doomed.reader(), parking_lot::Mutex::new(Some(doomed)));
+    assert!(cluster.try_run(move || doomed.lock().take().unwrap()).is_err());
+    let error = cluster.block_on(reader.get::<App>(("default", "a"))).unwrap_err();
+    assert_eq!(error.message(), "the operator has stopped");
+}

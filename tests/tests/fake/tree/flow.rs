@@ -26,6 +26,7 @@ fn a_halt_stops_outer_sequences_without_an_error_and_keeps_the_shortest_delay() 
     let inner = sequence![requeue_in("soon", minutes(2)), halt, logged("skipped")];
     let rig = Rig::running(sequence![logged("first"), requeue_in("late", minutes(9)), inner, logged("too")]);
     assert_eq!(rig.status().observed_generation, Some(1));
+    assert_eq!(rig.condition("Ready"), "False Waiting: halted at halt");
     rig.advance(seconds(110));
     assert_eq!(rig.lines(), ["first"]);
     rig.advance(seconds(10));

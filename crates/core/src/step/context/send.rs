@@ -10,10 +10,11 @@ use crate::{
 };
 
 impl Context {
-    /// Sends any request, as the step's account and under the controller's field manager: for subresources,
-    /// reviews, and kinds without a Rust type. [`resolve`](Self::resolve) gives what a [`Request`] needs.
+    /// Sends any request, as the step's account: for subresources, reviews, and kinds without a Rust type.
+    /// [`resolve`](Self::resolve) gives what a [`Request`] needs. An apply that names no field manager gets that
+    /// of [`apply`](Self::apply).
     pub async fn request(&self, request: Request) -> Result<Option<RawObject>> {
-        Ok(self.send(&self.identity().await?, request, self.path()).await?)
+        Ok(self.send(&self.identity().await?, self.with_own_manager(request), self.path()).await?)
     }
 
     /// How the cluster serves `kind`.

@@ -8,7 +8,7 @@ use super::Context;
 use crate::{
     object::{Key, Kind},
     port::{Event, Severity},
-    status::Verdict,
+    status::{ConditionRules, Verdict},
     step::{Error, Result, Trigger},
 };
 
@@ -72,8 +72,12 @@ impl Context {
 
     /// Sets one of the owner's conditions, from a [`Verdict`] or a [`Readiness`](crate::Readiness).
     ///
-    /// It counts towards `Ready`, which Kelson alone sets.
+    /// It counts towards `Ready`, as does a verdict on `Ready` itself. [Declare](crate::step::Setup::condition) it:
+    /// an undeclared one counts only in a pass that sets it, and is logged as a warning.
     pub fn set_condition(&self, name: &str, verdict: impl Into<Verdict>) {
+        if name != ConditionRules::READY && !self.env().description.conditions.contains(name) {
+            tracing::warn!("no step declares the condition {name:?}");
+        }
         self.pass.state.lock().reports.insert(name.into(), Some(verdict.into()));
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Context;
 use crate::{
-    object::{Key, Object, json},
+    object::{Key, Object, digest, json},
     port::{Delete, Operation, Patch, Reason, Request},
     step::Result,
 };
@@ -21,6 +21,8 @@ impl Context {
     }
 
     /// Applies an object by server-side apply, taking fields from other managers. It always sends a request.
+    ///
+    /// Each step of each owner has a field manager of its own, so several can apply different fields to one object.
     pub async fn apply<T: Object>(&self, object: &T) -> Result<T> {
         self.write(Key::of(object), Operation::Patch(Patch::ForceApply(body(object)?))).await
     }
@@ -44,10 +46,19 @@ impl Context {
 
     async fn write<T: Object>(&self, key: Key, operation: Operation) -> Result<T> {
         let (identity, served, key) = self.aim::<T>(key).await?;
-        Ok(self
-            .store_object(&identity, Request::new(&served, key, operation), self.path())
-            .await?
-            .decode()?)
+        let request = self.with_own_manager(Request::new(&served, key, operation));
+        Ok(self.store_object(&identity, request, self.path()).await?.decode()?)
+    }
+
+    /// An apply drops whatever else its manager owns, so it must not share one. The name is a stored format.
+    pub(super) fn with_own_manager(&self, mut request: Request) -> Request {
+        if matches!(request.operation, Operation::Patch(Patch::Apply(_) | Patch::ForceApply(_))) {
+            let owner = self.key();
+            let id =
+                digest::of_parts(&[owner.namespace().unwrap_or_default(), owner.name(), self.path()], 12);
+            request.manager.get_or_insert_with(|| format!("kelson-step/{}/{id}", self.env().name).into());
+        }
+        request
     }
 }
 
