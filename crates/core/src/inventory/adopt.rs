@@ -10,7 +10,7 @@ use crate::{
         mark::{Mark, Provenance, is_under},
     },
     port::Query,
-    step::{Error, Result},
+    step::{Context, Error, Result},
 };
 
 pub(super) enum Holder {
@@ -88,18 +88,6 @@ impl Keeper<'_> {
             }
     }
 
-    /// Asks the server whether the owner lives on, before an existing object gets a reference to it. The cache may
-    /// show an orphaned object before it shows the deletion that orphaned it, and the reference would doom it.
-    pub(super) async fn confirm_owner(&self) -> Result {
-        let cx = self.cx;
-        let owner = cx.read_live(&Identity::Operator, &cx.env().owners, cx.key()).await?;
-        // A plan's owner may not be stored yet.
-        if cx.is_planning() || owner.is_some_and(|owner| owner.uid() == cx.uid() && !owner.is_terminating()) {
-            return Ok(());
-        }
-        Err(Error::conflict("the owner is being deleted"))
-    }
-
     /// The error for a name that a stranger holds. The owner is woken when that object changes or goes.
     pub(super) async fn wait_for_stranger(&self, subject: &Subject<'_>) -> Error {
         let error = match self.cx.track_alone(subject.identity, subject.served.kind(), subject.key).await {
@@ -118,4 +106,15 @@ impl Owned {
     pub(super) fn born(&self) -> Option<&str> {
         self.provenance.mark.as_ref().map(|mark| mark.born.as_deref().unwrap_or(&mark.path))
     }
+}
+
+/// Asks the server whether the owner lives on. The cache may show an object orphaned or collected before it shows
+/// the deletion that caused it. A new reference would doom the one, and the other would be made again.
+pub(super) async fn confirm_owner(cx: &Context) -> Result {
+    let owner = cx.read_live(&Identity::Operator, &cx.env().owners, cx.key()).await?;
+    // A plan's owner may not be stored yet.
+    if cx.is_planning() || owner.is_some_and(|owner| owner.uid() == cx.uid() && !owner.is_terminating()) {
+        return Ok(());
+    }
+    Err(Error::conflict("the owner is being deleted"))
 }

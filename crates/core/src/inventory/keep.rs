@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Keeper, adopt::Holder, keeper::Owned};
+use super::{
+    Keeper,
+    adopt::{Holder, confirm_owner},
+    keeper::Owned,
+};
 use crate::{
     manage::{Converged, Desired, Options, Subject, stamp},
     object::{Key, Kind, RawObject, Served, mark::Mark, marks, name},
@@ -211,7 +215,7 @@ impl Keeper<'_> {
             return Ok(waiting());
         }
         if mark.referenced && provenance.controller.is_none() {
-            self.confirm_owner().await?;
+            confirm_owner(self.cx).await?;
         }
         // What made it ours to take must still hold when we take it.
         let locked = locked || provenance.mark.as_ref().is_none_or(|old| old.uid != mark.uid);

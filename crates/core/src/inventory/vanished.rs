@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::adopt::confirm_owner;
 use crate::{
     manage::count_deletion,
     object::{Identity, Key, Kind, mark::Provenance, marks},
@@ -38,6 +39,10 @@ impl Vanished {
         let env = cx.env();
         let served = env.ports.cache.resolve(&self.identity, &self.kind).await?;
         let Some(object) = cx.read_live(&self.identity, &served, &self.key).await? else {
+            // The garbage collector may have taken it, for an owner whose deletion the cache has yet to show.
+            if !cx.is_terminating() {
+                confirm_owner(cx).await?;
+            }
             count_deletion(cx, &self.kind, &self.key);
             return Ok(());
         };

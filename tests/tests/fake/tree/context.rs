@@ -151,7 +151,8 @@ fn steps_and_owners_that_apply_to_one_object_keep_each_others_fields() {
     rig.create(&app("b"));
     rig.start(controller(sequence![applying("one"), applying("two")]));
     assert_eq!(json!(rig.map("shared").data), json!({"a.one": "", "a.two": "", "b.one": "", "b.two": ""}));
-    let first = &rig.calls(Match::writes().named("shared"))[0];
+    let by_a = Match::writes().when(|call| json!(call.body())["data"]["a.one"].is_string());
+    let first = &rig.calls(by_a)[0];
     assert_eq!(first.request().unwrap().manager.as_deref(), Some("kelson-step/app/ce1587c093c5"));
 }
 

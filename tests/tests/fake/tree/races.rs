@@ -134,3 +134,13 @@ fn a_child_orphaned_before_the_cache_shows_its_owners_deletion_survives() {
     rig.advance(seconds(30));
     assert_eq!(rig.map("a-map").metadata.owner_references, None);
 }
+
+#[test]
+fn a_child_collected_before_the_cache_shows_its_owners_deletion_is_not_made_again() {
+    let rig = Rig::running(Child::new("map", value_map));
+    rig.inject(Match::any().of::<App>(), Fault::late_events(seconds(5)));
+    rig.writes();
+    rig.delete::<App>("a");
+    rig.advance(seconds(30));
+    assert_eq!(rig.writes(), NOTHING);
+}
