@@ -2,6 +2,7 @@
 
 mod faults;
 mod handle;
+mod restore;
 #[cfg(test)]
 mod tests;
 mod time;

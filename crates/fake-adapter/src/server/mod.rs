@@ -8,6 +8,7 @@ mod delete;
 mod errors;
 mod list;
 mod rbac;
+mod restore;
 mod review;
 mod routing;
 mod save;
