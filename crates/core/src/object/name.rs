@@ -77,6 +77,27 @@ mod tests {
         assert_eq!(generated_name(&secret, "s-warmup-", "uid", "warmup", 0), "s-warmup-0e328b08");
     }
 
+    #[test]
+    fn long_names_are_cut_to_the_limit_of_their_kind() {
+        let limits = [
+            ("v1/Service", 63),
+            ("v1/Namespace", 63),
+            ("batch/v1/Job", 63),
+            ("batch/v1/CronJob", 52),
+            ("apps/v1/StatefulSet", 52),
+            ("v1/ConfigMap", 253),
+        ];
+        for (kind, limit) in limits {
+            let (kind, long) = (kind.parse().unwrap(), "o".repeat(260));
+            assert_eq!(default_name(&kind, &long[..limit - 2], "p"), format!("{}-p", &long[..limit - 2]));
+            assert_eq!(default_name(&kind, &long, "p"), format!("{}-f0bc3982", &long[..limit - 9]));
+            let generated = generated_name(&kind, &long, "uid", "warmup", 1);
+            assert_eq!(generated, format!("{}6ee6b90e", &long[..limit.min(63) - 8]));
+            let keeps_dots = !matches!(kind.name(), "Service" | "Namespace" | "StatefulSet");
+            assert_eq!(default_name(&kind, "a.b", "p") == "a.b-p", keeps_dots);
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
