@@ -19,6 +19,12 @@ pub struct Informers {
     pool: Arc<Pool>,
 }
 
+impl std::fmt::Debug for Informers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Informers").finish_non_exhaustive()
+    }
+}
+
 impl Informers {
     /// A cache that watches nothing yet. It spawns no task and sends no request until it is used.
     #[allow(clippy::new_ret_no_self, reason = "it is only ever used as the port")]

@@ -56,6 +56,12 @@ pub struct Runner {
     probes: Option<(SocketAddr, Arc<Prometheus>)>,
 }
 
+impl std::fmt::Debug for Runner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Runner").finish_non_exhaustive()
+    }
+}
+
 impl Runner {
     /// A runner for the cluster in `$KUBECONFIG` or `~/.kube/config` or, if there is neither, for the one that
     /// this Pod is in.

@@ -29,6 +29,8 @@ pub struct Block<I, O = ()> {
     types: PhantomData<fn(I) -> O>,
 }
 
+opaque_debug!(Block<I, O>);
+
 /// Adds nodes to a block. A node's name is a DNS label, and is its identity: objects are named and found by it.
 pub struct Builder<I> {
     id: u64,
@@ -36,12 +38,16 @@ pub struct Builder<I> {
     input: PhantomData<fn(I)>,
 }
 
+opaque_debug!(Builder<I>);
+
 /// What a block gives. Made by [`Builder::output`], or from `()`.
 pub struct Output<O> {
     links: Vec<Link>,
     run: Run<Datum>,
     value: PhantomData<fn() -> O>,
 }
+
+opaque_debug!(Output<O>);
 
 impl From<()> for Output<()> {
     fn from((): ()) -> Self {

@@ -15,6 +15,8 @@ pub struct Cases<I, O> {
     refusal: String,
 }
 
+opaque_debug!(Cases<I, O>);
+
 impl<I: Send + Sync + 'static, O: Clone + Send + Sync + 'static> Block<I, O> {
     /// A choice between blocks with one output type, so that an implementation can be swapped without touching its
     /// consumers.

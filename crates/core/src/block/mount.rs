@@ -26,6 +26,8 @@ pub struct Mount<P, O> {
     types: PhantomData<fn(P) -> O>,
 }
 
+opaque_debug!(Mount<P, O>);
+
 impl<I: Send + Sync + 'static, O: Clone + Send + Sync + 'static> Block<I, O> {
     /// This block as a step, under `name`, with an input that `input` derives from the owner. `None` switches it off.
     ///

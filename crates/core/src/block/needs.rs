@@ -48,6 +48,8 @@ pub struct Ref<T> {
 /// A handle whose node may be off. Made by [`Ref::optional`].
 pub struct Optional<T>(Ref<T>);
 
+opaque_debug!(Optional<T>);
+
 impl<T> Ref<T> {
     /// The consumer gets `None` while this node is off, and stays. It is rewritten before the node's objects go.
     pub fn optional(mut self) -> Optional<T> {
@@ -109,8 +111,12 @@ pub trait Needs {
 #[derive(Default)]
 pub struct Links(pub(super) Vec<Link>);
 
+opaque_debug!(Links);
+
 /// Takes a node's values off the front of its data.
 pub struct Reader<V>(pub(super) Read<V>);
+
+opaque_debug!(Reader<V>);
 
 type Read<V> = Box<dyn Fn(&mut Data) -> Result<V> + Send + Sync>;
 

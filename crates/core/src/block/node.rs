@@ -22,13 +22,21 @@ pub struct Node<'b, I, T, K> {
     sort: PhantomData<K>,
 }
 
+opaque_debug!(Node<'b, I, T, K>);
+
 /// Marks a [`Node`] that writes objects of type `T`.
 pub struct Managed<T>(PhantomData<T>);
+
+opaque_debug!(Managed<T>);
 /// Marks a [`Node`] that watches someone else's objects of type `T`.
 pub struct Observed<T>(PhantomData<T>);
+
+opaque_debug!(Observed<T>);
 /// Marks a [`Node`] that is a nested block.
+#[derive(Debug)]
 pub struct Mounted(());
 /// Marks a [`Node`] with no options of its own.
+#[derive(Debug)]
 pub struct Plain(());
 
 pub(super) fn of_input<I: 'static, R>(function: impl Fn(&I) -> R + Send + Sync + 'static) -> OfInput<R> {

@@ -17,6 +17,8 @@ pub struct Scope<I> {
     place: Place,
 }
 
+opaque_debug!(Scope<I>);
+
 /// Where a node is, in one pass.
 pub(super) struct Place {
     pub(super) view: Arc<View>,

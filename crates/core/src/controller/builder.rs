@@ -34,6 +34,8 @@ pub struct Controller<P> {
     settings: Settings,
 }
 
+opaque_debug!(Controller<P>);
+
 impl<P: Object> Controller<P> {
     /// A controller for owners of type `P`.
     ///

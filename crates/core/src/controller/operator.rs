@@ -23,6 +23,8 @@ pub struct Operator {
     pub(super) grace: Duration,
 }
 
+opaque_debug!(Operator);
+
 impl Operator {
     /// An operator with no controllers yet.
     pub fn new() -> Self {

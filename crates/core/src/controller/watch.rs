@@ -18,6 +18,8 @@ pub struct Watch<T> {
     filters: Vec<Filter<T>>,
 }
 
+opaque_debug!(Watch<T>);
+
 /// A [`Watch`] without its type.
 pub(super) struct Mapping {
     pub(super) kind: Kind,

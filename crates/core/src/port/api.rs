@@ -174,9 +174,46 @@ impl Request {
     }
 }
 
+/// Without the body, which may be a Secret.
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Get => f.write_str("Get"),
+            Self::Create(_) => f.write_str("Create(..)"),
+            Self::Update(_) => f.write_str("Update(..)"),
+            Self::Patch(patch) => f.debug_tuple("Patch").field(patch).finish(),
+            Self::Delete(options) => f.debug_tuple("Delete").field(options).finish(),
+        }
+    }
+}
+
+/// Without the body, which may be a Secret.
+impl fmt::Debug for Patch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Merge(_) => "Merge(..)",
+            Self::Json(_) => "Json(..)",
+            Self::Apply(_) => "Apply(..)",
+            Self::ForceApply(_) => "ForceApply(..)",
+        })
+    }
+}
+
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.verb(), self.served.kind().name(), self.key)?;
         self.subresource.iter().try_for_each(|name| write!(f, " ({name})"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_output_leaves_bodies_out() {
+        let body = || Value::from("password");
+        let operations = [Operation::Create(body()), Operation::Patch(Patch::ForceApply(body()))];
+        assert_eq!(format!("{operations:?}"), "[Create(..), Patch(ForceApply(..))]");
     }
 }

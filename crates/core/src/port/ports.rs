@@ -16,6 +16,8 @@ pub struct Ports {
     pub events: Option<Arc<dyn Events>>,
 }
 
+opaque_debug!(Ports);
+
 impl Ports {
     /// Ports whose events go to the cluster.
     pub fn new(cache: Arc<dyn Cache>, runtime: Arc<dyn Runtime>, metrics: Arc<dyn Metrics>) -> Self {

@@ -15,6 +15,8 @@ pub struct Nested<P> {
     conditions: Vec<String>,
 }
 
+opaque_debug!(Nested<P>);
+
 impl<P: Send + 'static> Nested<P> {
     /// Wraps a step.
     pub fn new(step: impl Step<P>) -> Self {

@@ -17,6 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Reader(Arc<OnceCell<Weak<Env>>>);
 
+opaque_debug!(Reader);
+
 /// The reader of a controller that has not started. If it never does, the calls that wait for it fail.
 pub(crate) struct PendingReader(Reader);
 

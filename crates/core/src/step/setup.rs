@@ -76,6 +76,8 @@ pub struct Setup<'a> {
     trust: Arc<Trust>,
 }
 
+opaque_debug!(Setup<'a>);
+
 const READ: &[&str] = &["get", "list", "watch"];
 
 impl<'a> Setup<'a> {

@@ -8,6 +8,8 @@ use crate::object::{Key, Object};
 /// What an async desired function may do: read. Every read is tracked, so a change wakes the owner.
 pub struct View(pub(crate) Context);
 
+opaque_debug!(View);
+
 impl View {
     /// An object, as [`Context::track_and_get`] gives it.
     pub async fn get<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {

@@ -12,6 +12,8 @@ pub struct When<P> {
     otherwise: Option<Nested<P>>,
 }
 
+opaque_debug!(When<P>);
+
 /// Runs `then` while `test` holds. While it does not, what `then` made is torn down and its conditions go.
 ///
 /// For an owner that is being deleted, both branches are torn down.

@@ -10,6 +10,8 @@ use crate::step::{Context, Error, Nested, Outcome, Result, Setup, Step};
 #[must_use]
 pub struct Cast<D>(Nested<D>);
 
+opaque_debug!(Cast<D>);
+
 /// Runs `step` on a `D` that is read from the owner's JSON, then copies only its changes back, also after an error.
 ///
 /// `D` is any serde type. Conditions, finalizers and owner references still use the real owner.

@@ -40,6 +40,8 @@ pub struct Child<P, T> {
     reflect: Option<Reflect<P, T>>,
 }
 
+opaque_debug!(Child<P, T>);
+
 impl<P: Send + Sync + 'static, T: Object> Child<P, T> {
     /// A child whose form `desired` gives: a `T`, an `Option<T>` or a [`Desired<T>`]. It can see the child as it is
     /// through [`Context::live`], and is not called during teardown.

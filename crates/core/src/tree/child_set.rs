@@ -35,6 +35,8 @@ pub struct ChildSet<P, T> {
     reflect: Option<Reflect<P, T>>,
 }
 
+opaque_debug!(ChildSet<P, T>);
+
 pub(crate) fn erase_members<T: Object>(
     members: impl IntoIterator<Item = (impl ToString, impl IntoDesired<T>)>,
 ) -> Result<Members> {

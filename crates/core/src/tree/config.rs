@@ -15,6 +15,8 @@ pub struct WithConfig<P> {
     trust: Arc<Trust>,
 }
 
+opaque_debug!(WithConfig<P>);
+
 /// Runs `step` as the [`Account`] that `choose` picks for each owner: its reads, writes and watches. The owner's
 /// status, finalizers and events stay with the operator.
 ///

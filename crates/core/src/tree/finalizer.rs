@@ -9,6 +9,8 @@ pub struct WithFinalizer<P> {
     step: Nested<P>,
 }
 
+opaque_debug!(WithFinalizer<P>);
+
 /// Puts `finalizer` on the owner before `step` runs, and takes it off once `step` has finished its teardown with
 /// no error, halt, wait or requeue.
 pub fn with_finalizer<P: Send + 'static>(finalizer: &str, step: impl Step<P>) -> WithFinalizer<P> {

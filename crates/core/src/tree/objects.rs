@@ -41,6 +41,8 @@ pub struct Objects<P> {
     describe: Vec<Describe>,
 }
 
+opaque_debug!(Objects<P>);
+
 impl<P: Send + Sync + 'static> Objects<P> {
     /// A step whose objects `desired` gives, as JSON. One without a namespace is in the owner's. If `desired`
     /// fails, nothing changes.

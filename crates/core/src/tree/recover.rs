@@ -11,6 +11,8 @@ pub struct Recover<P> {
     handler: Handler<P>,
 }
 
+opaque_debug!(Recover<P>);
+
 /// Gives an error of `step` to `handler`, which returns an outcome, that error or another.
 ///
 /// A conflict is not handled: it only means that the pass must be repeated. The handler also sees the errors

@@ -32,6 +32,8 @@ pub struct Sequence<P> {
     always: bool,
 }
 
+opaque_debug!(Sequence<P>);
+
 impl<P: Send + 'static> Sequence<P> {
     /// No steps yet. It will stop at the first error or halt.
     pub fn new() -> Self {

@@ -22,11 +22,16 @@ pub struct SyncStep<P, S = Stateless> {
     state: S,
 }
 
+opaque_debug!(SyncStep<P, S>);
+
 /// Marks a [`SyncStep`] whose functions take no state.
+#[derive(Debug)]
 pub struct Stateless(());
 
 /// Marks a [`SyncStep`] whose functions take `&S` first.
 pub struct Stateful<S>(Arc<S>);
+
+opaque_debug!(Stateful<S>);
 
 /// A step that runs an async function. The function returns `()` or an [`Outcome`].
 ///

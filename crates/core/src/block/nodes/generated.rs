@@ -14,6 +14,8 @@ pub struct Keys {
     secret_type: Option<String>,
 }
 
+opaque_debug!(Keys);
+
 impl Keys {
     /// The value of `key`. If the Secret has none, `make` is called and what it gives is kept from then on.
     pub fn keep(&mut self, key: &str, make: impl FnOnce() -> String) -> Result<String> {

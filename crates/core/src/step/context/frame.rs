@@ -37,6 +37,8 @@ pub struct Context {
     live: Option<Arc<Live>>,
 }
 
+opaque_debug!(Context);
+
 /// One run of one step.
 #[derive(Default)]
 pub(super) struct Frame {
