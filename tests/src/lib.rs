@@ -1,11 +1,9 @@
 //! What Kelson's tests and its benchmark share.
+#![allow(missing_debug_implementations, reason = "nothing here is published")]
 
 pub mod bundles;
 pub mod conformance;
 pub mod differential;
 pub mod live;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/fake-cluster.md")]
-struct FakeClusterPage;
+mod manual;
 pub mod owners;
