@@ -9,4 +9,5 @@ mod harness;
 mod production;
 mod shop;
 mod site;
+mod snapshot;
 mod tree;

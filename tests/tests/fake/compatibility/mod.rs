@@ -2,3 +2,4 @@
 //! the code, never the expected value.
 
 mod formats;
+mod snapshot;
