@@ -222,6 +222,10 @@ fn a_lease_is_held_and_given_up_in_the_standard_fields() {
     };
     cluster.advance(Duration::from_secs(5));
     assert_eq!(spec(), json!({"holderIdentity": "a", "leaseDurationSeconds": 15, "leaseTransitions": 0}));
+    assert_eq!(
+        metadata(&cluster, "coordination.k8s.io/v1/Lease", "lead")["managedFields"][0]["manager"],
+        "kelson"
+    );
     operator.stop();
     assert_eq!(spec(), json!({"holderIdentity": "", "leaseDurationSeconds": 1, "leaseTransitions": 0}));
 }
