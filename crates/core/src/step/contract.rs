@@ -11,7 +11,7 @@ use super::{Context, Outcome, Result, Setup};
 ///   later steps and never stored.
 /// - When [`Context::is_tearing_down`], a step removes what it made instead of making it, and returns
 ///   [`Outcome::wait`] until that is gone.
-/// - A step that holds other steps keeps each in a [`Nested`], and calls its `setup` and `run`.
+/// - A step that holds other steps keeps each in a [`Nested`](super::Nested), and calls its `setup` and `run`.
 ///
 /// ```
 /// use kelson::{async_trait, prelude::*, step::{Nested, Setup}};
