@@ -94,6 +94,14 @@ pub async fn an_unknown_field_fails_an_apply(session: &Session) {
     let error = session.widgets().await.apply(widget("a", json!({"shape": "round"}))).await.unwrap_err();
     assert_eq!(error.reason().code(), 500);
     assert!(error.message().ends_with(".spec.shape: field not declared in schema"), "{error}");
+    assert_eq!(kelson::Error::from(error).reason(), "Invalid");
+}
+
+pub async fn a_malformed_quantity_fails_an_apply_for_good(session: &Session) {
+    let containers = json!([{"name": "a", "image": "i", "resources": {"limits": {"cpu": "lots"}}}]);
+    let error = session.of(DEPLOYMENT).await.apply(deployment(containers)).await.unwrap_err();
+    assert_eq!(error.reason().code(), 500);
+    assert!(kelson::Error::from(error.clone()).is_terminal(), "{error}");
 }
 
 pub async fn an_applied_null_is_not_pruned(session: &Session) {

@@ -36,6 +36,7 @@ macro_rules! conformance_tests {
             apply::a_uid_never_resurrects
             apply::a_patch_can_hand_fields_to_another_manager
             apply::an_unknown_field_fails_an_apply
+            apply::a_malformed_quantity_fails_an_apply_for_good
             deletion::an_owner_with_a_finalizer_lingers_and_then_its_children_go
             deletion::foreground_deletion_waits_for_blocking_dependents
             deletion::orphaned_dependents_lose_their_reference

@@ -7,6 +7,12 @@ use crate::{
     status::Verdict,
 };
 
+/// What the server says, with a 500 although the fault is ours, of an applied value that it cannot parse, such as a
+/// quantity.
+const UNDECODABLE_APPLY: &str = "unable to convert unstructured object";
+/// The same, of an applied field that the schema lacks or gives another type.
+const MISFIT_APPLY: &str = "failed to create typed patch object";
+
 /// The result of a step, or of a function that a step calls.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -79,6 +85,11 @@ impl Error {
         let mut error = match any.downcast_ref::<ApiError>().map(ApiError::reason) {
             Some(Reason::Conflict) => Self::conflict(message),
             Some(Reason::Invalid | Reason::BadRequest | Reason::TooLarge) => Self::terminal(message),
+            Some(Reason::Internal) if message.contains(UNDECODABLE_APPLY) => Self::terminal(message),
+            // An update of the CRD may cure it, and that wakes no one.
+            Some(Reason::Internal) if message.contains(MISFIT_APPLY) => {
+                Self::transient(message).with_reason("Invalid")
+            }
             Some(Reason::Forbidden) => {
                 Self::transient(message).with_reason("Forbidden").retry_within(FORBIDDEN_RETRY)
             }
@@ -238,6 +249,26 @@ mod tests {
         let joined = Error::conflict("stale").and(invalid());
         assert_eq!(joined.to_string(), "web: bad image");
         assert!(!joined.is_terminal() && !joined.is_conflict());
+    }
+
+    #[test]
+    fn a_500_that_blames_the_applied_object_is_invalid_input() {
+        for (message, reason, terminal) in [
+            (
+                "unable to convert unstructured object to /v1, Kind=Pod: quantities must match",
+                "Invalid",
+                true,
+            ),
+            (
+                "failed to create typed patch object: .spec.shape: field not declared in schema",
+                "Invalid",
+                false,
+            ),
+            ("failed to convert new object to proper version: conversion webhook failed", "Internal", false),
+        ] {
+            let error = Error::from(ApiError::new(Reason::Internal, message));
+            assert_eq!((error.reason(), error.is_terminal()), (reason, terminal), "{message}");
+        }
     }
 
     #[test]

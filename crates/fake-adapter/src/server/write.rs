@@ -175,9 +175,15 @@ pub(super) fn decode(target: &Target<'_>, object: &mut Value, arrival: Arrival) 
         Arrival::Mutated => (Reason::Internal, Nulls::Dropped),
     };
     let kind = target.resource.kind();
-    target.resource.decode(object, nulls).map_err(|error| {
-        ApiError::new(reason, format!("the body cannot be handled as a {}: {error}", kind.name()))
-    })?;
+    let problem = match arrival {
+        // A real server's words, which are all that tells this 500 from a failure of its own.
+        Arrival::Applied => "unable to convert unstructured object to",
+        _ => "the body cannot be handled as",
+    };
+    target
+        .resource
+        .decode(object, nulls)
+        .map_err(|error| ApiError::new(reason, format!("{problem} a {}: {error}", kind.name())))?;
     let Some(namespace) = target.key.namespace() else {
         take(object, "metadata.namespace");
         return Ok(());
