@@ -80,6 +80,9 @@ impl<I> IntoInput<I> for Option<I> {
 
 impl<I: Send + Sync + 'static, O: Clone + Send + Sync + 'static> Block<I, O> {
     /// The block that `build` describes. It ends with [`Builder::output`], or with `()`.
+    ///
+    /// Name the input's type, as in `Block::<Mailer, _>::new(|b| ..)`, if a node uses a field or method of
+    /// [`Scope::input`]. The compiler does not carry it into the closure from a return type.
     #[track_caller]
     pub fn new<R: Into<Output<O>>>(build: impl FnOnce(&Builder<I>) -> R) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);

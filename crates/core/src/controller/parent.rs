@@ -79,6 +79,14 @@ impl<P: Object> Parent<P> {
     pub(super) fn setup(&mut self, setup: &mut Setup<'_>) {
         self.tree.setup(setup);
         self.rules.declared = setup.description.conditions.clone();
+        // Not a fault: shared steps and blocks also serve owner types that have no conditions.
+        if self.conditions.is_none() && !self.rules.declared.is_empty() {
+            let conditions = &self.rules.declared;
+            tracing::info!(
+                ?conditions,
+                "conditions are not stored, since Controller::conditions was not called"
+            );
+        }
         for name in self.rules.adjusted() {
             if self.conditions.is_none() {
                 setup.fail(format_args!("the condition {name:?} is not stored: call Controller::conditions"));

@@ -67,6 +67,11 @@ impl Cluster {
         let all = self.conditions::<T>(&key);
         match all.iter().find(|(found, _)| found == name) {
             Some((_, condition)) => condition.clone(),
+            None if all.is_empty() => panic!(
+                "{} {key} has no conditions. An operator stores them only if `Controller::conditions` says where, \
+                 and only while time passes, as in `settle`",
+                Kind::of::<T>().name()
+            ),
             None => panic!("{} {key} has no condition {name}; it has {all:?}", Kind::of::<T>().name()),
         }
     }

@@ -287,3 +287,12 @@ fn with_its_declared_rights_an_undeclared_read_is_refused() {
     };
     assert_eq!([first_pass(true), first_pass(false)], [PassResult::Success, PassResult::Error]);
 }
+
+#[test]
+fn a_controller_that_stores_no_conditions_is_pointed_out() {
+    let cluster = cluster();
+    cluster.run(painter);
+    cluster.create(&app("red"));
+    cluster.settle();
+    assert_says(&failure(|| cluster.ready::<App>("a")), "`Controller::conditions` says where");
+}
