@@ -182,7 +182,7 @@ fn a_loop_of_writes_is_reported() {
         }
     });
     let message = cluster.try_settle(SECOND).unwrap_err().to_string();
-    assert!(message.ends_with("a: patch ConfigMap default/a"), "{message}");
+    assert!(message.contains("its last calls were:\n  0ns a: patch ConfigMap default/a\n"), "{message}");
 }
 
 #[test]
