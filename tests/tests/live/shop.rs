@@ -1,11 +1,12 @@
 //! Blocks against the real server, through the Shop operator.
 
+use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace as NamespaceObject, PersistentVolumeClaim, Secret, Service},
 };
 use kelson_examples::{blocks::Database, shop::Shop};
-use kelson_tests::live::{AuditEntry, ControlPlane, Namespace, Process, wait};
+use kelson_tests::live::{Audit, AuditEntry, ControlPlane, Namespace, Process, wait};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, Patch, PatchParams},
@@ -42,13 +43,19 @@ async fn says(shops: &Api<Shop>, condition: &str, text: &str) {
     .await;
 }
 
-/// The operator's writes to objects other than the Shop since `from`, as `verb name`.
-fn writes(namespace: &Namespace, from: usize) -> Vec<String> {
+/// The operator's successful writes to objects other than the Shop, as `verb name`, once there are `count`.
+async fn writes(namespace: &Namespace, (audit, since): &(Audit, Timestamp), count: usize) -> Vec<String> {
     let is_ours = |entry: &AuditEntry| {
-        entry.is_write() && entry.user == namespace.user_name("operator") && entry.resource != "shops"
+        entry.is_write()
+            && entry.received >= *since
+            && entry.code < 300
+            && entry.user == namespace.user_name("operator")
+            && entry.resource != "shops"
     };
-    let entries = ControlPlane::shared().audit().matching(is_ours).into_iter().skip(from);
-    entries.map(|entry| format!("{} {}", entry.verb, entry.name)).collect()
+    let logged = || async { Some(audit.matching(is_ours)).filter(|entries| entries.len() >= count) };
+    let mut entries = wait::polling("the operator's writes", logged).await;
+    entries.sort_by_key(|entry| entry.received);
+    entries.iter().map(|entry| format!("{} {}", entry.verb, entry.name)).collect()
 }
 
 #[tokio::test]
@@ -76,16 +83,16 @@ async fn a_shop_comes_up_in_order_is_rearranged_and_goes_down_in_reverse() {
 
     let password = secrets.get("s-cache-password").await.unwrap().data;
     process.terminate().await;
-    let before = writes(&namespace, 0).len();
+    let audit = (ControlPlane::shared().audit(), Timestamp::now());
     let _process = operator(&namespace, &namespace).await;
     apply_shop(&namespace, "s", json!({"cache": redis(), "database": database})).await;
     settled(&shops, "s").await;
     assert_eq!(secrets.get("s-cache-password").await.unwrap().data, password);
-    let dropped = writes(&namespace, before);
+    let dropped = writes(&namespace, &audit, 6).await;
     assert_eq!(dropped[..3], ["patch s-web", "delete s-sessions-service", "delete s-sessions-server"]);
     assert_eq!(dropped.len(), 6, "{dropped:?}");
 
-    let before = writes(&namespace, 0).len();
+    let audit = (ControlPlane::shared().audit(), Timestamp::now());
     apply_shop(
         &namespace,
         "s",
@@ -93,16 +100,16 @@ async fn a_shop_comes_up_in_order_is_rearranged_and_goes_down_in_reverse() {
     )
     .await;
     settled(&shops, "s").await;
-    assert_eq!(writes(&namespace, before)[..2], ["patch s-web", "delete s-cache-service"]);
+    assert_eq!(writes(&namespace, &audit, 6).await[..2], ["patch s-web", "delete s-cache-service"]);
     assert_eq!(deployments.list(&Default::default()).await.unwrap().items.len(), 1);
     apply_shop(&namespace, "s", json!({"cache": redis(), "database": database})).await;
     settled(&shops, "s").await;
     assert!(json!(deployments.get("s-web").await.unwrap()).to_string().contains("s-cache-service."));
 
-    let before = writes(&namespace, 0).len();
+    let audit = (ControlPlane::shared().audit(), Timestamp::now());
     shops.delete("s", &DeleteParams::default()).await.unwrap();
     wait::gone(&shops, "s").await;
-    let mut deleted = writes(&namespace, before);
+    let mut deleted = writes(&namespace, &audit, 6).await;
     deleted[3..].sort();
     let expected = ["web", "cache-service", "cache-server", "cache-config", "cache-data", "cache-password"];
     assert_eq!(deleted, expected.map(|name| format!("delete s-{name}")));
