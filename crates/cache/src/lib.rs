@@ -1,7 +1,7 @@
 //! Pooled informers, raw-byte stores and per-owner caches for Kelson operators.
 //!
 //! [`Informers`] implements [`kelson::port::Cache`] over any [`Connector`](kelson::port::Connector). Adapters
-//! build it; operators do not depend on this crate.
+//! build it with [`Informers::new`]; operators do not depend on this crate.
 
 mod informer;
 mod informers;

@@ -90,8 +90,13 @@ impl Match {
     }
 
     /// Only the `n`th of them, counting from one. With [`times`](Self::times), that many from the `n`th on.
+    ///
+    /// # Panics
+    /// If `n` is zero.
+    #[track_caller]
     pub fn nth(self, n: usize) -> Self {
-        Self { skip: n.saturating_sub(1), times: self.times.or(Some(1)), ..self }
+        assert!(n > 0, "Match::nth counts from one");
+        Self { skip: n - 1, times: self.times.or(Some(1)), ..self }
     }
 
     /// Only the first `count` of them.

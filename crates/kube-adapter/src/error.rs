@@ -9,14 +9,28 @@ use kelson::controller::RunError;
 #[non_exhaustive]
 pub enum Error {
     /// The way to a cluster is missing or cannot be used.
-    #[error("{0}")]
-    Config(String),
+    #[error("{message}")]
+    #[non_exhaustive]
+    Config {
+        /// What is wrong with it.
+        message: String,
+    },
     /// The address for metrics and probes could not be bound.
-    #[error("cannot serve metrics and probes on {0}")]
-    Listen(SocketAddr, #[source] io::Error),
+    #[error("cannot serve metrics and probes on {addr}")]
+    #[non_exhaustive]
+    Listen {
+        /// The address.
+        addr: SocketAddr,
+        /// What the system said.
+        source: io::Error,
+    },
     /// The signal handlers could not be installed.
     #[error("cannot listen for signals")]
-    Signals(#[source] io::Error),
+    #[non_exhaustive]
+    Signals {
+        /// What the system said.
+        source: io::Error,
+    },
     /// The operator is invalid, or could not go on.
     #[error(transparent)]
     Run(RunError),
@@ -43,7 +57,7 @@ mod tests {
 
     #[test]
     fn returned_from_main_it_reads_as_a_sentence() {
-        let error = Error::Listen(([127, 0, 0, 1], 80).into(), io::Error::other("in use"));
+        let error = Error::Listen { addr: ([127, 0, 0, 1], 80).into(), source: io::Error::other("in use") };
         assert_eq!(format!("{error:?}"), "cannot serve metrics and probes on 127.0.0.1:80: in use");
     }
 }

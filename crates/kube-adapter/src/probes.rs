@@ -15,7 +15,7 @@ pub(crate) struct ProbeServer {
 
 impl ProbeServer {
     pub(crate) async fn start(addr: SocketAddr, metrics: Arc<Prometheus>) -> Result<Self, Error> {
-        let failed = |error| Error::Listen(addr, error);
+        let failed = |source| Error::Listen { addr, source };
         let listener = TcpListener::bind(addr).await.map_err(failed)?;
         let addr = listener.local_addr().map_err(failed)?;
         tracing::info!(%addr, "serving metrics and probes");

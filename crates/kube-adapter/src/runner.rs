@@ -71,7 +71,7 @@ impl Runner {
     /// If there is no cluster, or the kubeconfig is broken. A broken one never falls back to the Pod's account,
     /// which may belong to another cluster.
     pub async fn infer() -> Result<Self, Error> {
-        infer_config().await.map(Self::new).map_err(Error::Config)
+        infer_config().await.map(Self::new).map_err(|message| Error::Config { message })
     }
 
     /// A runner for the cluster that `config` describes.
@@ -103,11 +103,14 @@ impl Runner {
     /// Runs the operator until SIGTERM or SIGINT, and lets the passes under way finish. A second signal ends the
     /// process at once, with status 1.
     ///
+    /// The handlers stay for the life of the process. A program that goes on afterwards wants
+    /// [`run_until`](Self::run_until).
+    ///
     /// # Errors
     ///
     /// As [`run_until`](Self::run_until), or if signals cannot be listened for.
     pub async fn run(self, operator: impl Into<Operator>) -> Result<(), Error> {
-        let signal = first_signal().map_err(Error::Signals)?;
+        let signal = first_signal().map_err(|source| Error::Signals { source })?;
         self.run_until(operator, signal).await
     }
 
@@ -139,7 +142,7 @@ impl Runner {
         Arc::new(Clusters::new(&self.config, &self.clusters, self.request_timeout, metrics))
     }
 
-    /// The ports over these clusters, with a new cache.
+    /// The ports over these clusters, with a new cache, for one run or one plan.
     ///
     /// # Panics
     ///
@@ -162,7 +165,10 @@ impl Runner {
         let connector = self.connector();
         let named = self.clusters.keys().cloned().map(Identity::Cluster);
         for identity in std::iter::once(Identity::Operator).chain(named) {
-            connector.connect(&identity).await.map_err(|error| Error::Config(error.to_string()))?;
+            connector
+                .connect(&identity)
+                .await
+                .map_err(|error| Error::Config { message: error.to_string() })?;
         }
         let server = match &self.probes {
             Some((addr, metrics)) => Some(ProbeServer::start(*addr, metrics.clone()).await?),

@@ -15,12 +15,20 @@ pub enum Identity {
     Cluster(Arc<str>),
     /// A kubeconfig read from the cluster, and so untrusted: adapters refuse one that uses exec plugins, auth
     /// providers or file paths.
+    #[non_exhaustive]
     Kubeconfig {
         /// The Secret that it came from.
         secret: Key,
         /// Its text, which is never shown.
         text: Arc<str>,
     },
+}
+
+impl Identity {
+    /// The identity that the `text` of a kubeconfig gives, which was read from `secret`.
+    pub fn kubeconfig(secret: impl Into<Key>, text: impl Into<Arc<str>>) -> Self {
+        Self::Kubeconfig { secret: secret.into(), text: text.into() }
+    }
 }
 
 impl fmt::Display for Identity {

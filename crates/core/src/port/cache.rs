@@ -13,49 +13,65 @@ use crate::{
 /// Each [`Holder`] has one managed cache. Each of its steps holds a set of watches, the holder holds their
 /// union, and an informer runs for as long as any holder has its key. An informer that fails stays held and
 /// retries by itself.
+///
+/// An adapter gets one from `kelson_cache::Informers::new`. Do not implement it: its methods join Kelson's crates
+/// to each other, and change from release to release.
 #[async_trait]
 pub trait Cache: Send + Sync {
     /// How `kind` is served. A found kind is remembered until a request finds it gone; a missing one
     /// ([`UnknownKind`](super::Reason::UnknownKind)) is asked for again.
+    #[doc(hidden)]
     async fn resolve(&self, identity: &Identity, kind: &Kind) -> Result<Served, ApiError>;
 
     /// How `kind` is served now, in its own version or else in another. Always asks the server.
+    #[doc(hidden)]
     async fn rediscover(&self, identity: &Identity, kind: &Kind) -> Result<Option<Served>, ApiError>;
 
     /// Replaces the set that one step of `holder` holds. New keys start informers, keys that no one holds any
     /// more stop theirs, and kept ones are untouched. It does not wait.
+    #[doc(hidden)]
     fn hold(&self, holder: &Holder, step: &str, wanted: &WatchSet);
 
     /// Adds one key to the set that one step of `holder` holds. It does not wait.
+    #[doc(hidden)]
     fn add(&self, holder: &Holder, step: &str, key: &WatchKey);
 
     /// Lets go of all that `holder` holds.
+    #[doc(hidden)]
     fn free(&self, holder: &Holder);
 
     /// The store of a held key, or why it does not serve. `None` while its first list is under way.
+    #[doc(hidden)]
     fn try_store(&self, key: &WatchKey) -> Option<Result<Arc<dyn Store>, ApiError>>;
 
     /// The store of a held key, once its first list is complete. It fails at once while the informer is
     /// [`Failed`](WatchState::Failed), which one becomes when its first list makes no progress for too long.
+    #[doc(hidden)]
     async fn store(&self, key: &WatchKey) -> Result<Arc<dyn Store>, ApiError>;
 
     /// What `holder` holds, in one step or in all, and the state of each. Sorted.
+    #[doc(hidden)]
     fn held(&self, holder: &Holder, step: Option<&str>) -> Vec<(WatchKey, WatchState)>;
 
     /// The kinds of the watches of `holder` that discovery has found.
+    #[doc(hidden)]
     fn scheme(&self, holder: &Holder) -> Scheme;
 
     /// Every running informer. Sorted.
+    #[doc(hidden)]
     fn watches(&self) -> Vec<WatchStatus>;
 
     /// Adds an index to every store of `kind`, present and future.
+    #[doc(hidden)]
     fn index(&self, kind: &Kind, name: &str, indexer: Indexer);
 
     /// Tells `listener` of every change from now on.
+    #[doc(hidden)]
     fn subscribe(&self, listener: Arc<dyn Listener>);
 
     /// Sends a request. The reply to a write overlays the stores of `identity` until their watches catch up,
     /// and its echo is [attributed](Change::echo_of) to `writer`.
+    #[doc(hidden)]
     async fn send(
         &self,
         identity: &Identity,
@@ -64,9 +80,11 @@ pub trait Cache: Send + Sync {
     ) -> Result<Option<RawObject>, ApiError>;
 
     /// One page of an uncached list.
+    #[doc(hidden)]
     async fn list(&self, identity: &Identity, query: &Query, from: Option<&str>) -> Result<Page, ApiError>;
 
     /// Stops every informer, and drops the listeners.
+    #[doc(hidden)]
     fn shut_down(&self);
 }
 
@@ -186,6 +204,7 @@ pub struct WatchStatus {
 
 impl WatchStatus {
     /// The status of an informer with an empty store.
+    #[doc(hidden)]
     pub fn new(key: WatchKey, state: WatchState, holders: Vec<Holder>) -> Self {
         Self { key, state, holders, objects: 0, bytes: 0 }
     }

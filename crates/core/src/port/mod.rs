@@ -13,7 +13,9 @@ mod ports;
 mod runtime;
 
 pub use api::{Api, Delete, Operation, Patch, Propagation, Request};
-pub use cache::{Cache, Change, Holder, Indexer, Listener, Store, WatchState, WatchStatus};
+pub use cache::{Cache, Holder, WatchState, WatchStatus};
+#[doc(hidden)]
+pub use cache::{Change, Indexer, Listener, Store};
 pub use connection::{Connection, Connector, Discovery};
 pub use error::{ApiError, Cause, Reason};
 pub use events::{Event, Events, Severity};

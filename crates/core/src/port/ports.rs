@@ -3,6 +3,8 @@ use std::sync::Arc;
 use super::{Cache, Events, Metrics, Runtime};
 
 /// Everything that an operator needs to run. An adapter makes it.
+///
+/// It is good for one run or one plan, whose end stops the cache of every clone.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Ports {

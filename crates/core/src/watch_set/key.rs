@@ -3,11 +3,10 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use crate::object::{Identity, Kind, Selector};
 
 /// What one informer watches. Informers are pooled by this key. Cheap to clone.
-///
-/// Keys sort by kind, then by identity; among those that share both, the one that [`new`](Self::new) gives is first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WatchKey(Arc<Parts>);
 
+/// The pool relies on the order: by kind, then by identity, and then the key that [`WatchKey::new`] gives first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Parts {
     kind: Kind,

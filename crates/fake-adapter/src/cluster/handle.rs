@@ -16,7 +16,10 @@ use crate::{
 
 /// A Kubernetes cluster in memory, on virtual time. Clones are handles on the same one.
 ///
-/// It is driven from a plain `#[test]`. Its methods act at once, as an administrator, in the namespace `default`
+/// It is driven from a plain `#[test]`: it has a runtime of its own, so letting time pass inside `#[tokio::test]`
+/// panics.
+///
+/// Its methods act at once, as an administrator, in the namespace `default`
 /// unless told another, and are neither logged nor struck by faults. Those that return no `Result` panic with
 /// the server's message. [Processes](Process) run only during [`settle`](Self::settle),
 /// [`advance`](Self::advance) and [`block_on`](Self::block_on).

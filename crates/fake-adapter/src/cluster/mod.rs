@@ -11,5 +11,5 @@ mod untyped;
 
 pub use handle::Cluster;
 pub use time::Restless;
-pub use untyped::Objects;
+pub use untyped::JsonObjects;
 pub(crate) use untyped::accepted;

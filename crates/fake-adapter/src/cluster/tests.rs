@@ -181,7 +181,7 @@ fn a_loop_of_writes_is_reported() {
             connection.send(&write("a", value)).await.unwrap();
         }
     });
-    let message = cluster.try_settle(SECOND).unwrap_err().to_string();
+    let message = cluster.try_settle().unwrap_err().to_string();
     assert!(message.contains("its last calls were:\n  0ns a: patch ConfigMap default/a\n"), "{message}");
 }
 
@@ -197,8 +197,7 @@ fn a_panic_in_a_task_fails_the_test() {
 fn other_clusters_are_reached_by_name_and_by_kubeconfig() {
     let (cluster, process, _) = start();
     let edge = cluster.remote("edge");
-    let by_text =
-        |text: String| Identity::Kubeconfig { secret: ("default", "edge").into(), text: text.into() };
+    let by_text = |text: String| Identity::kubeconfig(("default", "edge"), text);
     let send = |identity, name| cluster.block_on(connect(&process, &identity).send(&write(name, 0)));
     send(Identity::Cluster("edge".into()), "a").unwrap();
     send(by_text(edge.kubeconfig()), "b").unwrap();

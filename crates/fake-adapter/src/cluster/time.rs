@@ -54,13 +54,18 @@ impl Cluster {
     /// If it never goes quiet, showing the last calls.
     #[track_caller]
     pub fn settle(&self) {
-        if let Err(restless) = self.try_settle(QUIET) {
+        if let Err(restless) = self.try_settle() {
             panic!("{restless}");
         }
     }
 
+    /// As [`settle`](Self::settle), with an error in place of the panic.
+    pub fn try_settle(&self) -> Result<(), Restless> {
+        self.try_settle_for(QUIET)
+    }
+
     /// Runs processes until the cluster has been quiet for `window`.
-    pub fn try_settle(&self, window: Duration) -> Result<(), Restless> {
+    pub fn try_settle_for(&self, window: Duration) -> Result<(), Restless> {
         let (world, start) = (&self.world, self.elapsed());
         let limit = start.saturating_add(SETTLE_LIMIT).saturating_add(window.saturating_mul(10));
         let became_quiet = self.drive(true, async {

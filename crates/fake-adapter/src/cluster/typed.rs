@@ -8,7 +8,7 @@ use kube_core::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
 use super::untyped::accepted;
-use crate::{Cluster, Objects};
+use crate::{Cluster, JsonObjects};
 
 impl Cluster {
     /// Installs the CRD of a `#[derive(CustomResource)]` type.
@@ -77,7 +77,7 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn of<T: Object>(&self) -> Objects {
+    fn of<T: Object>(&self) -> JsonObjects {
         self.objects(Kind::of::<T>())
     }
 

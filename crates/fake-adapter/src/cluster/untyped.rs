@@ -38,8 +38,8 @@ impl Cluster {
     /// # Panics
     /// If the text is not of that form.
     #[track_caller]
-    pub fn objects(&self, kind: impl ToString) -> Objects {
-        Objects { cluster: self.clone(), kind: accepted(kind.to_string().parse()) }
+    pub fn objects(&self, kind: impl ToString) -> JsonObjects {
+        JsonObjects { cluster: self.clone(), kind: accepted(kind.to_string().parse()) }
     }
 
     /// Every object there is, sorted by resource and key.
@@ -77,12 +77,12 @@ impl Cluster {
 /// assert_eq!(refusal.reason(), Reason::Invalid);
 /// ```
 #[derive(Debug, Clone)]
-pub struct Objects {
+pub struct JsonObjects {
     cluster: Cluster,
     kind: Kind,
 }
 
-impl Objects {
+impl JsonObjects {
     /// One object.
     pub fn get(&self, key: impl Into<Key>) -> Result<Value, ApiError> {
         self.send(&key.into(), None, Operation::Get)

@@ -17,6 +17,8 @@ use crate::{
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Condition {
+    /// Its type, such as `Ready`.
+    pub type_: String,
     /// `True`, `False` or `Unknown`.
     pub status: String,
     /// One word.
@@ -65,28 +67,31 @@ impl Cluster {
     pub fn condition<T: Object>(&self, key: impl Into<Key>, name: &str) -> Condition {
         let key = key.into();
         let all = self.conditions::<T>(&key);
-        match all.iter().find(|(found, _)| found == name) {
-            Some((_, condition)) => condition.clone(),
+        match all.iter().find(|condition| condition.type_ == name) {
+            Some(condition) => condition.clone(),
             None if all.is_empty() => panic!(
                 "{} {key} has no conditions. An operator stores them only if `Controller::conditions` says where, \
                  and only while time passes, as in `settle`",
                 Kind::of::<T>().name()
             ),
-            None => panic!("{} {key} has no condition {name}; it has {all:?}", Kind::of::<T>().name()),
+            None => {
+                let all: Vec<_> = all.iter().map(|condition| (&condition.type_, condition)).collect();
+                panic!("{} {key} has no condition {name}; it has {all:?}", Kind::of::<T>().name())
+            }
         }
     }
 
-    /// Each of an object's conditions with its type, in their stored order.
+    /// Each of an object's conditions, in their stored order.
     ///
     /// # Panics
     /// If the object is missing.
     #[track_caller]
-    pub fn conditions<T: Object>(&self, key: impl Into<Key>) -> Vec<(String, Condition)> {
+    pub fn conditions<T: Object>(&self, key: impl Into<Key>) -> Vec<Condition> {
         let object = accepted(self.objects(Kind::of::<T>()).get(key));
         let read = |stored: &Value| {
-            let [name, status, reason, message] =
+            let [type_, status, reason, message] =
                 ["type", "status", "reason", "message"].map(|field| text(&stored[field]).to_owned());
-            (name, Condition { status, reason, message })
+            Condition { type_, status, reason, message }
         };
         items(&object["status"]["conditions"]).iter().map(read).collect()
     }

@@ -2,7 +2,8 @@ use std::{collections::BTreeMap, fmt, future::poll_fn, panic::AssertUnwindSafe, 
 
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
-use kelson::port::{Connector, Reason, Runtime};
+use kelson::port::{Connector, Ports, Reason, Runtime};
+use kelson_cache::Informers;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
@@ -59,6 +60,12 @@ impl Process {
     /// Its clocks, tasks and randomness.
     pub fn runtime(&self) -> Arc<dyn Runtime> {
         Arc::new(self.clone())
+    }
+
+    /// Ports over it with a new cache, for one run or one [plan](kelson::Operator::plan).
+    pub fn ports(&self) -> Ports {
+        let cache = Informers::new(self.connector(), self.runtime(), Arc::new(()));
+        Ports::new(cache, self.runtime(), Arc::new(()))
     }
 
     /// Runs a task in it.

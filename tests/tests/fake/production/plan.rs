@@ -1,13 +1,5 @@
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kelson::{
-    controller::Plan,
-    port::{Ports, Reason},
-    prelude::*,
-    step::Action,
-};
-use kelson_cache::Informers;
+use kelson::{controller::Plan, port::Reason, prelude::*, step::Action};
 use kelson_examples::site::Site;
 use kelson_fake::{Cluster, Effect, Fault, Match, Verb};
 use serde_json::{Value, json};
@@ -16,9 +8,7 @@ use super::sites::{cluster, operator, site};
 
 /// Plans one owner, and checks that nothing was stored.
 fn plan(cluster: &Cluster, operator: impl Into<Operator>, owner: Value) -> Result<Plan> {
-    let process = cluster.process("planner");
-    let cache = Informers::new(process.connector(), process.runtime(), Arc::new(()));
-    let ports = Ports::new(cache, process.runtime(), Arc::new(()));
+    let ports = cluster.process("planner").ports();
     let plans = cluster.block_on(operator.into().plan(ports, [owner], "default"));
     assert!(cluster.calls(Match::any().process("planner")).iter().all(|call| call.effect() == Effect::None));
     Ok(plans?.remove(0))

@@ -118,5 +118,5 @@ fn a_paused_owner_is_left_alone_until_the_annotation_goes() {
     cluster.apply_json(site("default", "two"));
     cluster.settle();
     assert_eq!(page(&cluster, "default").unwrap(), "two");
-    assert!(cluster.conditions::<Site>("web").iter().all(|(name, _)| name != "Paused"));
+    assert!(cluster.conditions::<Site>("web").iter().all(|condition| condition.type_ != "Paused"));
 }

@@ -18,7 +18,7 @@ async fn whoami(runner: &Runner, identity: &Identity) -> Result<Value, ApiError>
 }
 
 fn from_secret(text: impl ToString) -> Identity {
-    Identity::Kubeconfig { secret: ("tenant", "remote").into(), text: text.to_string().into() }
+    Identity::kubeconfig(("tenant", "remote"), text.to_string())
 }
 
 #[tokio::test]

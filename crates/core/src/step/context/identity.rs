@@ -109,7 +109,7 @@ impl Context {
                 let bytes = found.data.and_then(|mut data| data.remove(key));
                 let bytes = bytes.ok_or_else(|| unusable(&format!("the Secret has no entry {key:?}")))?;
                 let text = String::from_utf8(bytes.0).map_err(|_| unusable("it is not UTF-8"))?;
-                Identity::Kubeconfig { secret, text: text.into() }
+                Identity::kubeconfig(secret, text)
             }
         })
     }

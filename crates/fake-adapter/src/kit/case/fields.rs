@@ -8,6 +8,8 @@ use crate::json::{entries, items, place, take, text};
 
 /// Objects or parts of them: a reference to a Rust value, YAML text with any number of documents, or JSON.
 ///
+/// A method that takes them panics if the text is not YAML, has no object in it, or has one without a `kind`.
+///
 /// As an expectation it matches on the fields that it gives. A list must have just the items given, in order,
 /// except that `conditions` are picked by their type. A `null` in YAML or JSON asks that a field be absent.
 pub trait Fields: sealed::Documents {}
@@ -66,7 +68,11 @@ pub(super) fn read(fields: impl Fields) -> Vec<Value> {
     let mut objects = crate::cluster::accepted(fields.documents());
     assert!(!objects.is_empty(), "the text has no object in it");
     for object in &mut objects {
-        assert!(object["kind"].is_string(), "an object needs at least a kind, and this has none: {object}");
+        assert!(
+            object["kind"].is_string(),
+            "an object needs at least a kind, and {} has none",
+            object["metadata"]["name"]
+        );
         if object["kind"] == "Secret" {
             for (key, plain) in entries(&take(object, "stringData")) {
                 place(object, "data")[key] = BASE64_STANDARD.encode(text(plain)).into();

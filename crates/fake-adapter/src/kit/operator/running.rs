@@ -142,8 +142,8 @@ impl Running {
         tracks
     }
 
-    /// How often it reported one kind of [`Measure`](kelson::port::Measure), such as `WriteSkipped`. For their
-    /// values, see [`Launch::metrics`](super::Launch::metrics).
+    /// How often it reported the measure of this name. Users have [`Launch::metrics`](super::Launch::metrics).
+    #[doc(hidden)]
     pub fn measured(&self, variant: &str) -> usize {
         let is_wanted = |measure: &&String| measure.split([' ', '(']).next() == Some(variant);
         self.record.entries.lock().measures.iter().filter(is_wanted).count()

@@ -140,10 +140,8 @@ impl Findings {
     pub fn all(&self) -> &[Finding] {
         &self.findings
     }
-}
 
-impl From<Finding> for Findings {
-    fn from(finding: Finding) -> Self {
+    pub(super) fn before_any_fault(finding: Finding) -> Self {
         Self { findings: vec![finding], faults: 0 }
     }
 }

@@ -127,7 +127,7 @@ impl<'a> Trial<'a> {
     /// Lets time pass until a whole spell of patience has seen no write, and restarts the operator if it crashes.
     fn go_quiet(&mut self) -> Result<(), String> {
         let cluster = self.clusters[0].clone();
-        let settle = || cluster.try_settle(Duration::from_secs(1)).map_err(|restless| restless.to_string());
+        let settle = || cluster.try_settle().map_err(|restless| restless.to_string());
         for _ in 0..MOST_SPELLS {
             settle()?;
             if !self.operator.is_running() {

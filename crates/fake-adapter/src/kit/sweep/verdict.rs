@@ -9,14 +9,14 @@ use super::{
 use crate::kit::convergence::{ROUNDS, UNSTABLE};
 
 pub(super) fn reach(sweep: &Sweep<'_>) -> Result<Coverage, Findings> {
-    let (baseline, mishaps) = survey(sweep)?;
+    let (baseline, mishaps) = survey(sweep).map_err(Findings::before_any_fault)?;
     let play = |mishap| Trial::play(sweep, mishap, Some(&baseline)).err();
     let findings: Vec<_> = mishaps.iter().filter_map(play).collect();
     // A fault is to blame only if clean runs agree with each other. Passing runs count towards showing that.
     let is_in_doubt = findings.iter().any(|finding| finding.problem.starts_with(ANOTHER_STATE));
     let repeats = if is_in_doubt { ROUNDS } else { ROUNDS.saturating_sub(mishaps.len()) };
     if let Some(finding) = (0..repeats).find_map(|_| play(&Mishap::None)) {
-        return Err(without_a_fault(finding).into());
+        return Err(Findings::before_any_fault(without_a_fault(finding)));
     }
     if findings.is_empty() {
         Ok(Coverage::new(&mishaps))
