@@ -1,6 +1,7 @@
 use std::{fmt, io, iter, net::SocketAddr};
 
 use kelson::controller::RunError;
+use kube::client::AuthError;
 
 /// Why an operator could not start, or stopped.
 ///
@@ -43,17 +44,47 @@ impl fmt::Debug for Error {
 }
 
 /// An error and its causes on one line, leaving out those that an outer message already quotes.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
-    )
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let all = || iter::successors(Some(error), |&error| error.source());
+    if let Some(text) = all().find_map(without_plugin_output) {
+        return text;
+    }
+    all().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
+}
+
+/// kube quotes what a credential plugin printed. That may be a token, and these messages reach owners' conditions.
+fn without_plugin_output(error: &(dyn std::error::Error + 'static)) -> Option<String> {
+    match error.downcast_ref()? {
+        AuthError::AuthExecRun { cmd, out } => {
+            Some(format!("the credential plugin {cmd} failed with {}", out.status))
+        }
+        AuthError::AuthExecParse(_) => {
+            Some("a credential plugin printed something other than an ExecCredential".into())
+        }
+        _ => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_credential_plugin_printed_is_not_shown() {
+        let out = std::process::Output {
+            status: Default::default(),
+            stdout: b"s3cret".into(),
+            stderr: b"s3cret".into(),
+        };
+        let error = kube::Error::Auth(AuthError::AuthExecRun { cmd: "login".into(), out: out.into() });
+        let text = with_causes(&error);
+        assert!(
+            text.starts_with("the credential plugin login failed with") && !text.contains("s3cret"),
+            "{text}"
+        );
+    }
 
     #[test]
     fn returned_from_main_it_reads_as_a_sentence() {

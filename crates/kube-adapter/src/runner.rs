@@ -1,5 +1,9 @@
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, future::pending, net::SocketAddr, panic::resume_unwind, pin::pin, sync::Arc,
+    time::Duration,
+};
 
+use futures::{FutureExt, future::select};
 use kelson::{
     Operator,
     object::Identity,
@@ -7,6 +11,7 @@ use kelson::{
 };
 use kelson_cache::Informers;
 use kube::Config;
+use tokio::{sync::oneshot, task::JoinSet};
 
 use crate::{
     Error,
@@ -128,7 +133,21 @@ impl Runner {
     ) -> Result<(), Error> {
         let operator = operator.into().default_lease_namespace(&self.config.default_namespace);
         let (ports, _probes) = self.start().await?;
-        operator.run(ports, shutdown).await.map_err(Error::Run)
+        // As a task, the loop shares a thread with the passes that it starts. Under `block_on` it would have one to
+        // itself, and each pass would wake two. Dropping the set stops the task.
+        let (mut task, (stop, stopped)) = (JoinSet::new(), oneshot::channel());
+        task.spawn(operator.run(ports, stopped.map(drop)));
+        let relay = async {
+            shutdown.await;
+            _ = stop.send(());
+            pending().await
+        };
+        match select(pin!(task.join_next()), pin!(relay)).await.factor_first().0 {
+            Some(Ok(result)) => result.map_err(Error::Run),
+            Some(Err(error)) if error.is_panic() => resume_unwind(error.into_panic()),
+            // The runtime is shutting down.
+            _ => Ok(()),
+        }
     }
 
     /// The namespace that the kubeconfig's context names, or the Pod's own.

@@ -35,6 +35,10 @@ impl Runtime for Tokio {
         self.handle.spawn(task);
     }
 
+    fn yield_now(&self) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::task::yield_now())
+    }
+
     fn random(&self, bytes: &mut [u8]) {
         // Passwords are made of these bytes, so there is nothing weaker to fall back on.
         getrandom::fill(bytes).expect("the operating system has no source of randomness");

@@ -1,10 +1,10 @@
 //! The loop that lists, watches and retries.
 
-use std::{pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt, StreamExt,
-    future::{Either, join, poll_fn, select},
+    future::{Either, join, select},
     stream,
 };
 use kelson::{
@@ -32,6 +32,9 @@ const SILENCE: Duration = Duration::from_secs(130);
 /// A watch that lasts this long was no setback.
 const HEALTHY: Duration = Duration::from_secs(1);
 
+/// After this many failures in a row, a store that still serves is said to be stale.
+const STALE_AFTER: u32 = 5;
+
 /// How many events to take before other tasks get a turn.
 const BURST: usize = 128;
 
@@ -51,6 +54,7 @@ pub(crate) async fn run(pool: Arc<Pool>, informer: Arc<Informer>, session: Arc<S
         session,
         backoff: Backoff::default(),
         listed: None,
+        failures: 0,
         progressed,
     };
     join(task.run(), announce_released).await;
@@ -69,6 +73,8 @@ struct Task<'a> {
     backoff: Backoff,
     /// How the kind was served at the last list, while a watch can resume from the store's version.
     listed: Option<Served>,
+    /// How often it has failed since it last opened a watch.
+    failures: u32,
     /// When it started, or last got a page.
     progressed: Duration,
 }
@@ -167,6 +173,9 @@ impl Task<'_> {
         served: &Served,
         limit: Duration,
     ) -> Result<(), ApiError> {
+        if std::mem::take(&mut self.failures) >= STALE_AFTER {
+            tracing::info!(watch = %self.informer.key(), "a watch has resumed");
+        }
         let runtime = &self.pool.runtime;
         let opened = runtime.elapsed();
         let deadline = opened + limit + GRACE;
@@ -198,7 +207,7 @@ impl Task<'_> {
             announce(self.pool, self.informer);
             taken = (taken + 1) % BURST;
             if taken == 0 {
-                yield_now().await;
+                runtime.yield_now().await;
             }
         };
         if runtime.elapsed() >= opened + HEALTHY {
@@ -242,7 +251,11 @@ impl Task<'_> {
         }
         let refused = matches!(reason, Reason::Forbidden | Reason::Unauthorized | Reason::UnknownKind);
         if refused || self.informer.state() != WatchState::Synced {
-            self.enter(WatchState::Failed(error.clone()));
+            return self.enter(WatchState::Failed(error.clone()));
+        }
+        self.failures = self.failures.saturating_add(1);
+        if self.failures == STALE_AFTER {
+            tracing::warn!(watch = %key, %error, "a watch cannot resume, so passes may see stale objects");
         }
     }
 
@@ -264,16 +277,4 @@ impl Task<'_> {
     fn timed_out(&self, what: &str) -> ApiError {
         ApiError::new(Reason::Timeout, format!("the server {what} {}", self.informer.key()))
     }
-}
-
-async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

@@ -27,14 +27,15 @@ use super::{
 };
 use crate::{
     inventory::Vanished,
-    object::{Key, RawObject, marks::PAUSED_ANNOTATION},
-    port::{Holder, Measure, PassResult},
+    object::{Key, RawObject},
+    port::{ApiError, Holder, Measure, PassResult},
     step::{Context, Env, Error, Outcome, Pass, Result, Trigger},
     watch_set::WatchKey,
 };
 
 const MOST_TRIGGERS: usize = 8;
 const MOST_VANISHED: usize = 1024;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub(super) struct Worker {
     pub(super) env: Arc<Env>,
@@ -186,7 +187,14 @@ impl Worker {
             self.env.ports.runtime.spawn(Box::pin(async move {
                 let (id, controller) = (worker.passes.fetch_add(1, Ordering::Relaxed) + 1, &*worker.env.name);
                 worker.observe(Measure::PassStarted { controller, id, waited });
-                let result = Abortable::new(worker.pass(id, &key, pending, permit), registration).await;
+                let pass = async {
+                    // A backlog of passes that send nothing would keep the runtime from the sockets that bring changes.
+                    if priority == Priority::Backlog {
+                        worker.env.ports.runtime.yield_now().await;
+                    }
+                    worker.pass(id, &key, pending, permit).await
+                };
+                let result = Abortable::new(pass, registration).await;
                 let result = worker.finish(
                     &key,
                     priority,
@@ -249,12 +257,9 @@ impl Worker {
         result
     }
 
-    /// Settles what became of each object. Those that a failure or a pause leaves wait for the next pass.
+    /// Those that are left wait for the next pass.
     async fn settle(&self, cx: &Context, mut vanished: Vec<Vanished>) -> Result {
-        let mut result = Ok(());
-        while let Some(object) = vanished.pop_if(|_| result.is_ok() && !cx.is_annotated(PAUSED_ANNOTATION)) {
-            result = object.settle(cx).await.inspect_err(|_| vanished.push(object));
-        }
+        let result = Vanished::settle_all(cx, &mut vanished).await;
         vanished.into_iter().for_each(|object| self.suspect(cx.key(), object));
         result
     }
@@ -270,6 +275,8 @@ impl Worker {
                 state.failures.insert(key.clone(), failures);
                 let delay =
                     runtime.jitter(backoff(self.timing.first_backoff, self.timing.longest_backoff, failures));
+                let asked = error.downcast_ref().and_then(ApiError::retry_after).unwrap_or_default();
+                let delay = delay.max(asked.min(LONGEST_RETRY_AFTER));
                 (
                     Some(delay.min(error.retry_limit().unwrap_or(delay))),
                     if failures == 1 { priority } else { Priority::Backlog },

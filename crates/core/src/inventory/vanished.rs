@@ -19,8 +19,25 @@ pub(crate) struct Vanished {
 }
 
 impl Vanished {
+    /// Settles what became of each object, and leaves in `all` those that a failure or a pause keeps it from.
+    pub(crate) async fn settle_all(cx: &Context, all: &mut Vec<Self>) -> Result {
+        while let Some(object) = all.pop_if(|_| !cx.is_annotated(marks::PAUSED_ANNOTATION)) {
+            let Err(error) = object.settle(cx).await else { continue };
+            let is_remote = !matches!(object.identity, Identity::Operator | Identity::ServiceAccount(_));
+            // Another cluster may be gone for good, and the owner may have moved on from it.
+            if is_remote && matches!(error.api_reason(), Some(Reason::Unavailable | Reason::Timeout)) {
+                tracing::warn!("cannot tell what became of {} {}: {error}", object.kind.name(), object.key);
+                all.retain(|other| other.identity != object.identity);
+            } else {
+                all.push(object);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     /// Asks the server, and puts the label back if the object is still there and still ours.
-    pub(crate) async fn settle(&self, cx: &Context) -> Result {
+    async fn settle(&self, cx: &Context) -> Result {
         match self.relabel(cx).await {
             // Whatever step wants the object will meet the same refusal, and report it.
             Err(error)

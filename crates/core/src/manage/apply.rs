@@ -69,21 +69,18 @@ impl Subject<'_> {
 
     fn lost_field(&self, desired: &Value, live: &RawObject) -> Option<Vec<String>> {
         let decoded = || live.decode::<Value>().unwrap_or_default();
-        let fields =
-            live.applied_fields(&self.cx.env().manager).and_then(|text| serde_json::from_str(&text).ok());
-        let Some(fields) = fields else { return Some(Vec::new()) };
+        let Some(fields) = live.applied_fields(&self.cx.env().manager) else { return Some(Vec::new()) };
         if self.is_secret() && !contains(&decoded()["data"], &desired["data"]) {
             return Some(vec!["f:data".into()]);
         }
-        ownership::first_lost(desired, &fields, !live.kind().is_built_in(), decoded)
+        let owner = live.owner_uid().unwrap_or_default();
+        ownership::first_lost(desired, &fields, owner, !live.kind().is_built_in(), decoded)
     }
 
     /// Makes the fields of the controller's former managers ours, so that dropping one from desired removes it.
     pub(super) async fn inherit_fields(&self, live: &RawObject) -> Result<Option<RawObject>> {
         let env = self.cx.env();
-        if env.former.managers.is_empty()
-            || self.options.merge.is_some()
-            || live.applied_fields(&env.manager).is_some()
+        if env.former.managers.is_empty() || self.options.merge.is_some() || live.was_applied_by(&env.manager)
         {
             return Ok(None);
         }

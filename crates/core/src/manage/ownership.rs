@@ -7,19 +7,20 @@ use std::cell::LazyCell;
 
 use serde_json::{Map, Value};
 
-use crate::object::json;
+use crate::object::{Fields, json};
 
 /// The `fieldsV1` keys that lead to the first field of `desired` that we have lost; `None` if we own them all.
 ///
 /// `live` is decoded only for what ownership cannot show. `schemaless` says that the kind may have free-form maps.
 pub(super) fn first_lost(
     desired: &Value,
-    fields: &Value,
+    fields: &Fields,
+    owner_uid: &str,
     schemaless: bool,
     live: impl FnOnce() -> Value,
 ) -> Option<Vec<String>> {
     let live = LazyCell::new(live);
-    let walk = Walk { live: &|| &*live, schemaless };
+    let walk = Walk { live: &|| &*live, owner_uid, schemaless };
     let mut lost = walk.value(desired, fields, &At::Root).err()?;
     lost.reverse();
     Some(lost)
@@ -37,6 +38,7 @@ type Checked = Result<(), Vec<String>>;
 
 struct Walk<'a> {
     live: &'a dyn Fn() -> &'a Value,
+    owner_uid: &'a str,
     schemaless: bool,
 }
 
@@ -51,12 +53,12 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn value(&self, desired: &Value, fields: &Value, at: &At) -> Checked {
-        let Some(fields) = fields.as_object().filter(|fields| !fields.is_empty()) else {
+    fn value(&self, desired: &Value, fields: &Fields, at: &At) -> Checked {
+        if fields.is_leaf() {
             // We own it whole. A free-form map looks the same once others have taken all of its entries.
             let hollow = self.schemaless && desired.is_object() && !json::contains(self.live(at), desired);
             return if hollow { Err(Vec::new()) } else { Ok(()) };
-        };
+        }
         match desired {
             Value::Object(map) => self.map(map, fields, at),
             Value::Array(list) => self.list(list, fields, at),
@@ -64,18 +66,15 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn map(&self, desired: &Map<String, Value>, fields: &Map<String, Value>, at: &At) -> Checked {
-        let mut key = String::new();
+    fn map(&self, desired: &Map<String, Value>, fields: &Fields, at: &At) -> Checked {
         for (name, value) in desired.iter().filter(|(name, _)| !is_unowned(at, name)) {
-            key.clear();
-            key.extend(["f:", name]);
             let here = At::Field(at, name);
-            let checked = match fields.get(&key) {
+            let checked = match fields.named(name) {
                 Some(owned) => self.value(value, owned, &here),
                 None if self.needs_no_owner(value, &here) => Ok(()),
                 None => Err(Vec::new()),
             };
-            checked.map_err(|lost| and(lost, &key))?;
+            checked.map_err(|lost| and(lost, format!("f:{name}")))?;
         }
         Ok(())
     }
@@ -93,25 +92,19 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn list(&self, desired: &[Value], fields: &Map<String, Value>, at: &At) -> Checked {
-        let members = |prefix: &'static str| {
-            fields.iter().filter_map(move |(text, owned)| {
-                Some((text, serde_json::from_str::<Value>(text.strip_prefix(prefix)?).ok()?, owned))
-            })
-        };
-        let (keyed, values): (Vec<_>, Vec<_>) = (members("k:").collect(), members("v:").collect());
+    fn list(&self, desired: &[Value], fields: &Fields, at: &At) -> Checked {
+        let keyed: Vec<_> =
+            fields.items().iter().map(|item| (item.key(self.owner_uid), &item.fields)).collect();
         let mut keys = Vec::new();
-        for item in desired.iter().filter(|item| !values.iter().any(|(_, value, _)| value == *item)) {
-            let candidates =
-                keyed.iter().filter_map(|(text, key, owned)| Some((text, key.as_object()?, owned)));
+        for item in desired.iter().filter(|item| !fields.has_value(item)) {
             // The server defaults the parts of a key that the item leaves out, such as a port's protocol.
             let fitting =
-                candidates.filter(|(_, key, _)| key.iter().all(|(f, v)| item[f] == *v || item[f].is_null()));
+                keyed.iter().filter(|(key, _)| key.iter().all(|(f, v)| item[f] == *v || item[f].is_null()));
             let claimed_exactly =
                 |key: &Map<_, _>| !has_key(item, key) && desired.iter().any(|other| has_key(other, key));
-            let (text, key, owned) =
-                fitting.min_by_key(|(_, key, _)| claimed_exactly(key)).ok_or_else(Vec::new)?;
-            self.value(item, owned, &At::Item(at, key)).map_err(|lost| and(lost, text))?;
+            let (key, owned) = fitting.min_by_key(|(key, _)| claimed_exactly(key)).ok_or_else(Vec::new)?;
+            let text = || format!("k:{}", Value::Object(key.clone().into_owned()));
+            self.value(item, owned, &At::Item(at, key)).map_err(|lost| and(lost, text()))?;
             keys.push(key);
         }
         // Ownership does not show order, which matters for env values and init containers.
@@ -137,8 +130,8 @@ fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
     key.iter().all(|(field, value)| item[field] == *value)
 }
 
-fn and(mut lost: Vec<String>, key: &str) -> Vec<String> {
-    lost.push(key.into());
+fn and(mut lost: Vec<String>, key: String) -> Vec<String> {
+    lost.push(key);
     lost
 }
 
@@ -149,14 +142,14 @@ mod tests {
     use super::*;
 
     fn lost(desired: Value, fields: Value, live: Value) -> Option<String> {
-        first_lost(&desired, &fields, true, || live).map(|keys| keys.join(" "))
+        first_lost(&desired, &Fields::new(fields), "", true, || live).map(|keys| keys.join(" "))
     }
 
     #[test]
     fn owned_fields_are_clean_without_decoding_the_live_object() {
         let desired = json!({"kind": "K", "metadata": {"name": "n"}, "a": null, "cpu": "1000m", "ports": [{"port": 80}]});
         let fields = json!({"f:cpu": {}, "f:metadata": {"f:labels": {}}, "f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}}}});
-        assert_eq!(first_lost(&desired, &fields, false, || panic!("decoded")), None);
+        assert_eq!(first_lost(&desired, &Fields::new(fields), "", false, || panic!("decoded")), None);
     }
 
     #[test]

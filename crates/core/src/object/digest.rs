@@ -1,6 +1,6 @@
 //! The stable hash behind digests, seals and shortened names: SHA-256 over a canonical form.
 
-use std::{fmt::Write as _, io};
+use std::io;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -26,10 +26,11 @@ pub(crate) fn canonical(value: &Value) -> Vec<u8> {
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
+    let digits =
+        |byte: &u8| [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]));
+    let mut text = String::with_capacity(bytes.len() * 2);
+    text.extend(bytes.iter().flat_map(digits));
+    text
 }
 
 struct Sorted<'a>(&'a Value);

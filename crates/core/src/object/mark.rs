@@ -49,7 +49,10 @@ impl Mark {
     }
 
     pub(crate) fn kind_text(kind: &Kind) -> String {
-        format!("{}.{}", kind.name(), kind.group()).trim_end_matches('.').into()
+        match kind.group() {
+            "" => kind.name().into(),
+            group => [kind.name(), ".", group].concat(),
+        }
     }
 
     pub(crate) fn owner(&self) -> Key {

@@ -17,6 +17,9 @@ pub use identity::Identity;
 pub use key::Key;
 pub use kind::{InvalidKind, Kind, Object};
 pub use manifest::{ManifestError, Manifests};
+pub(crate) use raw::Fields;
+#[doc(hidden)]
+pub use raw::Scan;
 pub use raw::{DecodeError, RawObject};
 pub use scheme::{Scheme, Served};
 pub(crate) use selector::is_qualified_name;

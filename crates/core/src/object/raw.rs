@@ -7,9 +7,13 @@ use serde_json::Value;
 use super::{Key, Kind};
 
 mod applied;
+mod fields;
 mod layout;
+mod scan;
 
+pub(crate) use fields::Fields;
 use layout::{Layout, Part};
+pub use scan::Scan;
 
 /// An object of any kind, held as its JSON text and a small header, and decoded on demand. Cheap to clone.
 ///
@@ -25,12 +29,18 @@ pub struct DecodeError(String);
 impl RawObject {
     /// Takes a server's reply whole. `kind` is written into it, since the items of a list may lack it.
     pub fn parse(kind: &Kind, json: &str) -> Result<Self, DecodeError> {
-        Self::build(kind, json, false)
+        Self::build(kind, Scan::of(json, false))
     }
 
     /// Like [`parse`](Self::parse) followed by [`trimmed`](Self::trimmed), in one go.
     pub fn parse_trimmed(kind: &Kind, json: &str) -> Result<Self, DecodeError> {
-        Self::build(kind, json, true)
+        Self::build(kind, Scan::of(json, true))
+    }
+
+    /// Like [`parse_trimmed`](Self::parse_trimmed), for an item of a list that need not be scanned again.
+    #[doc(hidden)]
+    pub fn from_scan(kind: &Kind, scan: Scan<'_>) -> Result<Self, DecodeError> {
+        Self::build(kind, Ok(scan))
     }
 
     /// Takes a JSON value that names its own `apiVersion` and `kind`.
@@ -41,8 +51,8 @@ impl RawObject {
         }
     }
 
-    fn build(kind: &Kind, json: &str, trim: bool) -> Result<Self, DecodeError> {
-        Layout::parse(kind, json, trim)
+    fn build(kind: &Kind, scan: serde_json::Result<Scan<'_>>) -> Result<Self, DecodeError> {
+        scan.and_then(|scan| Layout::new(kind, scan))
             .map(|layout| Self(Arc::new(layout)))
             .map_err(|error| DecodeError(format!("a {kind} is not a well-formed object: {error}")))
     }
@@ -51,11 +61,7 @@ impl RawObject {
     /// applied is still known.
     #[must_use]
     pub fn trimmed(&self) -> Self {
-        if self.0.has_managed_fields {
-            Self::parse_trimmed(self.kind(), &self.json()).unwrap_or_else(|_| self.clone())
-        } else {
-            self.clone()
-        }
+        self.0.trimmed().map_or_else(|| self.clone(), |layout| Self(Arc::new(layout)))
     }
 
     /// The kind.
@@ -145,9 +151,13 @@ impl RawObject {
         DecodeError(format!("cannot decode {self}: {field}: {cause}"))
     }
 
-    /// The `fieldsV1` text of what the Kelson field manager `manager` has applied to the main resource.
-    pub(crate) fn applied_fields(&self, manager: &str) -> Option<String> {
-        self.0.applied_fields(manager)
+    /// What the Kelson field manager `manager` has applied to the main resource.
+    pub(crate) fn applied_fields(&self, manager: &str) -> Option<Arc<Fields>> {
+        self.0.applied.fields(manager)
+    }
+
+    pub(crate) fn was_applied_by(&self, manager: &str) -> bool {
+        self.0.applied.has(manager)
     }
 
     /// How many bytes it holds.
@@ -201,8 +211,23 @@ mod tests {
         let raw =
             RawObject::parse(&Kind::new("v1", "ConfigMap"), &config_map().to_string()).unwrap().trimmed();
         assert_eq!(raw.metadata().unwrap().managed_fields, None);
-        assert_eq!(raw.applied_fields("kelson/site").as_deref(), Some(r#"{"f:data":{}}"#));
+        assert_eq!(raw.applied_fields("kelson/site").as_deref(), Some(&Fields::new(json!({"f:data": {}}))));
         assert_eq!(raw.applied_fields("kubectl"), None);
+    }
+
+    #[test]
+    fn trimming_later_gives_what_trimming_at_once_does() {
+        let kind = Kind::new("v1", "Odd\"Kind");
+        let alone = json!({"metadata": {"managedFields": []}, "a\"\n": 1});
+        for object in [config_map(), alone, json!({"metadata": {"managedFields": null}}), json!({})] {
+            let whole = RawObject::parse(&kind, &object.to_string()).unwrap();
+            let at_once = RawObject::parse_trimmed(&kind, &object.to_string()).unwrap();
+            let (stored, trimmed) = (whole.decode::<Value>().unwrap(), whole.trimmed());
+            assert_eq!(stored["metadata"]["managedFields"], object["metadata"]["managedFields"]);
+            assert_eq!((&stored["kind"], &stored["a\"\n"]), (&json!("Odd\"Kind"), &object["a\"\n"]));
+            assert_eq!(trimmed.json(), at_once.json());
+            assert_eq!(trimmed.metadata().unwrap(), at_once.metadata().unwrap());
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{task::Poll, time::Duration};
 
-use futures::future::{BoxFuture, Either, select};
+use futures::future::{BoxFuture, Either, poll_fn, select};
 use jiff::Timestamp;
 
 /// Clocks, tasks and randomness. On the fake cluster all three are deterministic.
@@ -19,6 +19,18 @@ pub trait Runtime: Send + Sync {
 
     /// Fills `bytes` with random ones. In production they are fit for secrets.
     fn random(&self, bytes: &mut [u8]);
+
+    /// Completes once other tasks have had a turn, and, if the runtime can see to it, sockets have been polled.
+    fn yield_now(&self) -> BoxFuture<'static, ()> {
+        let mut yielded = false;
+        Box::pin(poll_fn(move |context| {
+            if std::mem::replace(&mut yielded, true) {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }))
+    }
 }
 
 impl dyn Runtime {

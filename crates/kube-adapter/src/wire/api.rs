@@ -65,6 +65,11 @@ fn call(request: &Request) -> Result<Call, ApiError> {
         if matches!(request.operation, Operation::Patch(Patch::ForceApply(_))) {
             url.parameter("force", "true");
         }
+        // An apply's unknown fields are refused whatever this says. By default the server parses the body a
+        // second time to look for duplicate keys, which ours cannot have.
+        if matches!(request.operation, Operation::Patch(Patch::Apply(_) | Patch::ForceApply(_))) {
+            url.parameter("fieldValidation", "Ignore");
+        }
         if request.dry_run {
             url.parameter("dryRun", "All");
         }

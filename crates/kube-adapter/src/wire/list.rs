@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kelson::{
-    object::{Kind, RawObject},
+    object::{DecodeError, Kind, RawObject, Scan},
     port::{ApiError, ListWatch, Page, Query, WatchStream},
 };
 use serde::Deserialize;
@@ -41,10 +41,9 @@ impl ListWatch for Transport {
 }
 
 #[derive(Deserialize)]
-struct List<'a> {
+struct List<T> {
     metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,16 +54,28 @@ struct ListMeta {
 }
 
 fn page(kind: &Kind, json: &str) -> serde_json::Result<Page> {
-    let List { metadata, items } = serde_json::from_str(json)?;
-    let items = items.iter().flatten().filter_map(|item| well_formed(kind, item.get())).collect();
+    let (metadata, items) = match serde_json::from_str::<List<Scan>>(json) {
+        Ok(List { metadata, items }) => {
+            let built = items.into_iter().flatten().map(|item| RawObject::from_scan(kind, item));
+            (metadata, built.filter_map(|item| unless_malformed(kind, item)).collect())
+        }
+        // One scan is enough unless an item is malformed. Then each is read by itself.
+        Err(_) => {
+            let List::<&RawValue> { metadata, items } = serde_json::from_str(json)?;
+            (metadata, items.iter().flatten().filter_map(|item| well_formed(kind, item.get())).collect())
+        }
+    };
     Ok(Page::new(items, metadata.resource_version, metadata.r#continue.filter(|token| !token.is_empty())))
 }
 
 /// Something without readable metadata cannot be stored under any name, and must not hold up the rest.
 pub(super) fn well_formed(kind: &Kind, json: &str) -> Option<RawObject> {
-    let object = RawObject::parse_trimmed(kind, json).ok();
-    if object.is_none() {
+    unless_malformed(kind, RawObject::parse_trimmed(kind, json))
+}
+
+fn unless_malformed(kind: &Kind, object: Result<RawObject, DecodeError>) -> Option<RawObject> {
+    if object.is_err() {
         tracing::warn!(%kind, "skipped an object whose metadata cannot be read");
     }
-    object
+    object.ok()
 }

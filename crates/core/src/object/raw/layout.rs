@@ -1,15 +1,15 @@
 //! One buffer that holds an object's header and its JSON.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error as _, MapAccess, Visitor},
-};
+use serde::{Deserialize, de::Error as _};
 use serde_json::value::RawValue;
 
-use super::applied::Applied;
-use crate::object::{Kind, marks};
+use super::{
+    applied::Applied,
+    scan::{Manager, Metadata, Scan, Text},
+};
+use crate::object::Kind;
 
 /// The parts of the buffer, in order.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub(super) enum Part {
 pub(super) struct Layout {
     pub(super) kind: Kind,
     text: Box<str>,
-    applied: Applied,
+    pub(super) applied: Applied,
     /// Where each part but the last ends.
     ends: [u32; 5],
     /// Where the value of `metadata` is in `text`.
@@ -33,36 +33,32 @@ pub(super) struct Layout {
     /// Zero if it has none.
     pub(super) generation: i64,
     pub(super) terminating: bool,
-    pub(super) has_managed_fields: bool,
+    /// Where `managedFields`, the last entry of `metadata`, starts in `text`. Zero if it has none.
+    managed_fields: u32,
 }
 
 impl Layout {
-    pub(super) fn parse(kind: &Kind, json: &str, trim: bool) -> serde_json::Result<Self> {
-        let Top { metadata, rest } = serde_json::from_str(json)?;
-        let field = |name: &str| metadata.iter().find(|(key, _)| key.0 == name).map(|(_, value)| value.get());
-        let string = |name: &str| decode::<Text>(field(name)).map(|text| text.0);
+    pub(super) fn new(kind: &Kind, Scan { metadata, rest }: Scan) -> serde_json::Result<Self> {
+        let Metadata { entries, managers, managed_fields } = metadata;
+        let field = |name: &str| entries.iter().find(|(key, _)| key.0 == name).map(|(_, value)| value.get());
+        let references: Vec<Reference> = decode(field("ownerReferences"))?;
+        let owner = match references.into_iter().find(|reference| reference.controller == Some(true)) {
+            Some(reference) => reference.uid.0,
+            None => decode::<OwnerLabel>(field("labels"))?.owner.0,
+        };
+        let applied = Applied::new(&owner, managers.iter().filter_map(Manager::ours));
 
-        let mut text = String::with_capacity(json.len() + 256);
+        let whole = entries.iter().chain(&rest).map(|(key, value)| key.0.len() + value.get().len() + 4);
+        let mut text = String::with_capacity(
+            whole.sum::<usize>() + managed_fields.map_or(0, |value| value.get().len()) + 400,
+        );
         let mut ends = [0; 5];
         for (end, name) in ends.iter_mut().zip(["namespace", "name", "uid", "resourceVersion"]) {
-            text.push_str(&string(name)?);
+            text.push_str(&string(field(name))?);
             *end = text.len() as u32;
         }
-        let references: Vec<Reference> = decode(field("ownerReferences"))?;
-        match references.iter().find(|reference| reference.controller == Some(true)) {
-            Some(reference) => text.push_str(&reference.uid.0),
-            None => text.push_str(&decode::<OwnerLabel>(field("labels"))?.owner.0),
-        }
+        text.push_str(&owner);
         ends[Part::Owner as usize] = text.len() as u32;
-        let managers: Vec<ManagedFields> = decode(field("managedFields"))?;
-        let ours = managers.iter().filter(|entry| {
-            entry.manager.0.starts_with(marks::MANAGER_PREFIX)
-                && entry.operation.0 == "Apply"
-                && entry.subresource.0.is_empty()
-        });
-        let owner = &text[ends[Part::Version as usize] as usize..];
-        let applied =
-            Applied::new(owner, ours.filter_map(|entry| Some((&*entry.manager.0, entry.fields?.get()))));
 
         text.push_str("{\"apiVersion\":");
         push_string(&mut text, kind.api_version())?;
@@ -71,14 +67,12 @@ impl Layout {
         text.push_str(",\"metadata\":");
         let start = text.len() as u32;
         text.push('{');
-        for (key, value) in metadata.iter().filter(|(key, _)| !trim || key.0 != "managedFields") {
-            push_entry(&mut text, key, value)?;
-        }
+        entries.iter().try_for_each(|(key, value)| push_entry(&mut text, &key.0, value))?;
+        let managed_at = managed_fields.map_or(0, |_| text.len() as u32);
+        managed_fields.iter().try_for_each(|value| push_entry(&mut text, "managedFields", value))?;
         text.push('}');
         let end = text.len() as u32;
-        for (key, value) in &rest {
-            push_entry(&mut text, key, value)?;
-        }
+        rest.iter().try_for_each(|(key, value)| push_entry(&mut text, &key.0, value))?;
         text.push('}');
         if u32::try_from(text.len()).is_err() {
             return Err(serde_json::Error::custom("it is larger than 4 GiB"));
@@ -92,7 +86,20 @@ impl Layout {
             metadata: (start, end),
             generation: decode(field("generation"))?,
             terminating: field("deletionTimestamp").is_some_and(|value| value != "null"),
-            has_managed_fields: !trim && field("managedFields").is_some(),
+            managed_fields: managed_at,
+        })
+    }
+
+    /// A copy without `managedFields`; none if it has none.
+    pub(super) fn trimmed(&self) -> Option<Self> {
+        let cut = Some(self.managed_fields).filter(|at| *at != 0)?;
+        Some(Self {
+            kind: self.kind.clone(),
+            text: [&self.text[..cut as usize], &self.text[self.metadata.1 as usize - 1..]].concat().into(),
+            applied: self.applied.clone(),
+            metadata: (self.metadata.0, cut + 1),
+            managed_fields: 0,
+            ..*self
         })
     }
 
@@ -110,10 +117,6 @@ impl Layout {
         &self.text[self.metadata.0 as usize..self.metadata.1 as usize]
     }
 
-    pub(super) fn applied_fields(&self, manager: &str) -> Option<String> {
-        self.applied.fields(self.part(Part::Owner), manager)
-    }
-
     pub(super) fn size(&self) -> usize {
         size_of::<Self>() + self.text.len()
     }
@@ -121,6 +124,13 @@ impl Layout {
 
 fn decode<'a, T: Deserialize<'a> + Default>(json: Option<&'a str>) -> serde_json::Result<T> {
     json.map_or(Ok(None), serde_json::from_str).map(Option::unwrap_or_default)
+}
+
+fn string(json: Option<&str>) -> serde_json::Result<Cow<'_, str>> {
+    match json.and_then(|json| json.strip_prefix('"')?.strip_suffix('"')) {
+        Some(plain) if !plain.contains('\\') => Ok(plain.into()),
+        _ => decode::<Text>(json).map(|text| text.0),
+    }
 }
 
 fn push_string(text: &mut String, string: &str) -> serde_json::Result<()> {
@@ -132,18 +142,14 @@ fn push_string(text: &mut String, string: &str) -> serde_json::Result<()> {
     Ok(())
 }
 
-fn push_entry(text: &mut String, key: &Text, value: &RawValue) -> serde_json::Result<()> {
+fn push_entry(text: &mut String, key: &str, value: &RawValue) -> serde_json::Result<()> {
     if !text.ends_with('{') {
         text.push(',');
     }
-    push_string(text, &key.0)?;
+    push_string(text, key)?;
     text.extend([":", value.get()]);
     Ok(())
 }
-
-/// A string that is borrowed unless it has escapes.
-#[derive(Default, Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -157,63 +163,4 @@ struct Reference<'a> {
 struct OwnerLabel<'a> {
     #[serde(borrow, default, rename = "kelson.dev/owner")]
     owner: Text<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ManagedFields<'a> {
-    #[serde(borrow)]
-    manager: Text<'a>,
-    operation: Text<'a>,
-    subresource: Text<'a>,
-    #[serde(rename = "fieldsV1")]
-    fields: Option<&'a RawValue>,
-}
-
-type Entries<'a> = Vec<(Text<'a>, &'a RawValue)>;
-
-/// The entries of `metadata`, and the other top-level entries but `apiVersion` and `kind`.
-struct Top<'a> {
-    metadata: Entries<'a>,
-    rest: Entries<'a>,
-}
-
-impl<'de> Deserialize<'de> for Top<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Split { top_level: true })
-    }
-}
-
-struct Split {
-    top_level: bool,
-}
-
-impl<'de> serde::de::DeserializeSeed<'de> for Split {
-    type Value = Top<'de>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Top<'de>, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Split {
-    type Value = Top<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Top<'de>, A::Error> {
-        let mut top = Top { metadata: Vec::new(), rest: Vec::with_capacity(12) };
-        while let Some(key) = map.next_key::<Text>()? {
-            match &*key.0 {
-                "metadata" if self.top_level => {
-                    top.metadata = map.next_value_seed(Split { top_level: false })?.rest;
-                }
-                "apiVersion" | "kind" if self.top_level => _ = map.next_value::<&RawValue>()?,
-                _ => top.rest.push((key, map.next_value()?)),
-            }
-        }
-        Ok(top)
-    }
 }
