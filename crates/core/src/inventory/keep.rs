@@ -157,6 +157,7 @@ impl Keeper<'_> {
     }
 
     async fn hold(&self, slot: &Slot<'_>, known: &[Arc<Owned>], why: String) -> Result<Kept> {
+        self.state.lock().held.insert(slot.path.into());
         self.state.lock().kept.extend(known.iter().map(|owned| owned.object.uid().to_owned()));
         let entries =
             known.iter().map(|owned| self.entry(slot.path, Some(slot.kind), owned.object.namespace()));

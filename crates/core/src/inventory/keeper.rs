@@ -70,6 +70,8 @@ pub(super) struct State {
     pub(super) implied: BTreeSet<Entry>,
     /// The UIDs of the objects that must stay.
     pub(super) kept: BTreeSet<String>,
+    /// The paths that are on hold. Their objects stay, also those under another account's entry.
+    pub(super) held: BTreeSet<String>,
 }
 
 impl<'a> Keeper<'a> {

@@ -28,9 +28,9 @@ type Unwanted<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 type Waves<'a> = BTreeMap<u32, BTreeMap<&'a str, BoxFuture<'a, Result<Outcome>>>>;
 
 impl Keeper<'_> {
-    /// Removes everything that this pass has not kept.
+    /// Removes everything that this pass has neither kept nor held.
     pub(crate) async fn prune(&self) -> Result<Outcome> {
-        self.sweep(&|_| true, Vec::new()).await
+        self.sweep(&|path| !self.state.lock().held.contains(path), Vec::new()).await
     }
 
     /// Whether the record has nothing of this step.
@@ -43,7 +43,7 @@ impl Keeper<'_> {
     pub(crate) async fn sweep(&self, unwanted: Unwanted<'_>, clean_ups: Vec<CleanUp<'_>>) -> Result<Outcome> {
         let (mut entries, mut externals): (Vec<_>, Vec<_>) =
             self.trusted_entries().into_iter().partition(|entry| entry.kind.is_some());
-        externals.retain(|entry| !self.state.lock().wanted.contains(entry) && unwanted(&entry.step));
+        externals.retain(|entry| !self.needs(entry) && unwanted(&entry.step));
         entries.extend(self.state.lock().implied.iter().cloned());
 
         let surveys = self.survey_all(entries).await?;

@@ -1,5 +1,6 @@
 //! The parent reconciler, the steps, the write strategies and the loop.
 
+mod accounts;
 mod adoption;
 mod child;
 mod child_set;
