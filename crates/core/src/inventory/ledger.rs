@@ -25,11 +25,11 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Whether both see the same objects, through different accounts.
+    /// Whether both stand for the same things, through different accounts. An external node has one clean-up,
+    /// which runs as the step's current account, so it is the same node in any cluster.
     fn is_replaced_by(&self, other: &Self) -> bool {
         (&self.step, &self.kind, &self.namespace) == (&other.step, &other.kind, &other.namespace)
-            && self.account.is_local()
-            && other.account.is_local()
+            && (self.kind.is_none() || (self.account.is_local() && other.account.is_local()))
     }
 }
 

@@ -228,3 +228,26 @@ fn an_orphaning_deletion_leaves_an_external_node_alone() {
     assert!(cluster.get::<Shop>("s").is_none() && cluster.get::<Secret>("s-token").is_some());
     assert_eq!(*calls.lock(), ["put s-dns"]);
 }
+
+#[test]
+fn an_external_node_is_not_cleaned_up_because_its_cluster_changes() {
+    let (cluster, calls) = (with_shop(|spec| spec.image = "east".into()), Arc::new(Mutex::new(Vec::new())));
+    let (_remotes, shared) = (["east", "west"].map(|name| cluster.remote(name)), calls.clone());
+    let _operator = cluster.run(move || {
+        let block = Block::<String>::new(|b| {
+            let token = b.manage("token", (), |_, ()| Ok(Secret::default()));
+            b.external("dns", Record { token: token.handle(), calls: shared.clone() });
+        });
+        let step = block.inline(|shop: &Shop| shop.spec.image.clone());
+        let choose = |_: &Context, shop: &Shop| Ok(Account::cluster(&shop.spec.image));
+        super::controller(with_config(choose, step).allow_cluster("east").allow_cluster("west"))
+    });
+    cluster.advance(Duration::from_secs(31));
+    set_input(&cluster, "west");
+    assert_eq!(cluster.ready::<Shop>("s"), "True");
+    assert!(calls.lock().iter().all(|call| call == "put s-dns"), "{calls:?}");
+
+    cluster.delete::<Shop>("s");
+    cluster.advance(Duration::from_secs(31));
+    assert!(cluster.get::<Shop>("s").is_none() && calls.lock().last().unwrap().starts_with("remove"));
+}
