@@ -54,6 +54,8 @@ pub(crate) struct Ledger {
     inherited: bool,
     /// The record is missing, empty or garbled.
     damaged: bool,
+    /// This pass has dropped an entry that someone edited in, perhaps in place of a true one.
+    refused: bool,
 }
 
 /// The entries that this process has stored and seen to work, from which an erased record is rebuilt. One that was
@@ -97,6 +99,7 @@ impl Ledger {
         let ledger = Self {
             inherited: held && proven.is_none(),
             damaged,
+            refused: false,
             entries: proven.iter().flatten().chain(&found).cloned().collect(),
             proven: proven.unwrap_or_default(),
             stored: if held { found } else { BTreeSet::new() },
@@ -105,18 +108,25 @@ impl Ledger {
         Ok(())
     }
 
-    /// Stores the record as it now is, at the end of a pass. The finalizers go only if the pass was `complete`.
+    /// Stores the record as it now is, at the end of a pass. Former finalizers go only if the pass was `complete`.
+    ///
+    /// Ours goes with the last entry, since a finalizer without a record is how an erased record is recognised. If
+    /// the record cannot be believed, it stays until a pass is `complete`, so that every step has had its look.
     pub(crate) async fn close(cx: &Context, complete: bool) -> Result {
         let (env, metadata) = (cx.env(), cx.metadata());
-        let is_empty = cx.in_pass(|ledger: &mut Self| ledger.entries.is_empty());
+        let (is_empty, is_doubtful) = cx.in_pass(|ledger: &mut Self| {
+            (ledger.entries.is_empty(), ledger.refused || (ledger.inherited && ledger.damaged))
+        });
         if is_empty && metadata.finalizers.is_none() && metadata.annotations.is_none() {
             return Ok(());
         }
         Self::store(cx, |metadata| {
             let ours = Self::finalizer(&env.name);
-            let is_spent =
-                |name: &String| (is_empty && *name == ours) || env.former.finalizers.contains(name);
-            metadata.finalizers.get_or_insert_default().retain(|name| !(complete && is_spent(name)));
+            let is_spent = |name: &String| match *name == ours {
+                true => is_empty && (complete || !is_doubtful),
+                false => complete && env.former.finalizers.contains(name),
+            };
+            metadata.finalizers.get_or_insert_default().retain(|name| !is_spent(name));
         })
         .await
     }
@@ -186,6 +196,11 @@ impl Ledger {
 
     pub(super) fn retire(cx: &Context, entry: &Entry) {
         cx.in_pass(|ledger: &mut Self| ledger.entries.remove(entry));
+    }
+
+    /// Drops an entry that the step's policy does not allow.
+    pub(super) fn refuse(cx: &Context, entry: &Entry) {
+        cx.in_pass(|ledger: &mut Self| ledger.refused |= ledger.entries.remove(entry));
     }
 
     /// Whether the step's record was erased or tampered with, so that a teardown has to guess where to look.

@@ -42,9 +42,16 @@ impl Keeper<'_> {
                 "InventoryRefused",
                 format!("Dropped an inventory entry: {} may not act as {}", entry.step, entry.account),
             );
-            Ledger::retire(cx, &entry);
+            Ledger::refuse(cx, &entry);
         }
         Ledger::under(cx, self.scopes)
+    }
+
+    /// As [`assume`](Self::assume), in every namespace, or in the owner's if the account may not see them all.
+    pub(crate) async fn assume_anywhere(&self, path: &str, kind: &Kind) {
+        let is_confined = !self.cx.account().is_operator()
+            && self.place(&self.entry(path, Some(kind), None)).await.is_err_and(|error| is_refusal(&error));
+        self.assume(path, Some(kind), self.cx.key().namespace().filter(|_| is_confined));
     }
 
     /// Holds the watches of the step's entries, in a pass that cannot prune.

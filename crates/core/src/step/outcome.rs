@@ -40,8 +40,8 @@ impl Outcome {
         Self { halted: true, ..Self::default() }
     }
 
-    /// The step is not finished, and a watch will wake the owner. Later steps run, finalizers stay, and `Ready`
-    /// is False with this message.
+    /// The step is not finished, and a watch will wake the owner. Later steps run, the finalizer of a
+    /// `with_finalizer` around it stays, and `Ready` is False with this message.
     pub fn wait(why: impl Into<String>) -> Self {
         Self { why: Some(why.into()), ..Self::unfinished() }
     }

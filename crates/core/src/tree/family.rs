@@ -129,7 +129,11 @@ impl Family {
         owner: &mut P,
     ) -> Result<Outcome> {
         if cx.is_terminating() && self.is_inventoried() && Ledger::is_lost(cx) {
-            keeper.assume(self.path(), Some(&self.kind), None);
+            if self.is_cluster_scoped {
+                keeper.assume(self.path(), Some(&self.kind), None);
+            } else {
+                Box::pin(keeper.assume_anywhere(self.path(), &self.kind)).await;
+            }
         }
         let outcome = keeper.prune().await?;
         if let Some(finalizer) = self.finalizer.as_ref().filter(|_| outcome.is_done() && keeper.is_clear()) {

@@ -251,3 +251,29 @@ fn an_external_node_is_not_cleaned_up_because_its_cluster_changes() {
     cluster.advance(Duration::from_secs(31));
     assert!(cluster.get::<Shop>("s").is_none() && calls.lock().last().unwrap().starts_with("remove"));
 }
+
+#[test]
+fn a_record_that_was_emptied_is_not_taken_for_an_erased_one_after_a_restart() {
+    let (cluster, calls) = (with_shop(|_| {}), Arc::new(Mutex::new(Vec::new())));
+    let shared = calls.clone();
+    let operator = cluster.run(move || {
+        let block = Block::<String>::new(|b| {
+            let token = b.manage("token", (), |_, ()| Ok(Secret::default()));
+            b.external("dns", Record { token: token.handle(), calls: shared.clone() });
+        });
+        let slow = step("slow", async |_, _: &mut Shop| Ok(())).finalize(async |_, shop: &mut Shop| {
+            Ok(if shop.spec.image == "done" { Outcome::done() } else { Outcome::wait("not yet") })
+        });
+        let block = block.inline(|shop: &Shop| shop.spec.image.clone());
+        super::controller(sequence![block, with_finalizer("example.com/slow", slow)])
+    });
+    cluster.settle();
+    cluster.delete_with::<Shop>("s", Propagation::Orphan);
+    cluster.settle();
+    operator.restart();
+    cluster.settle();
+    assert_eq!(*calls.lock(), ["put s-dns"]);
+    assert_eq!(cluster.get::<Shop>("s").unwrap().metadata.finalizers.unwrap(), ["example.com/slow"]);
+    set_input(&cluster, "done");
+    assert!(cluster.get::<Shop>("s").is_none());
+}

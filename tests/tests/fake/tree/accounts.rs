@@ -41,3 +41,20 @@ fn a_held_child_survives_a_change_of_account_and_stays_inventoried() {
         assert!(rig.maps().is_empty() && rig.get::<App>("a").is_none());
     }
 }
+
+#[test]
+fn the_child_of_an_erased_record_is_looked_for_as_widely_as_the_account_may() {
+    for (role, namespace) in [("Role", "default"), ("ClusterRole", "other")] {
+        let rig = with_accounts(role);
+        let child = move || Child::new("map", move |_, _: &App| Ok(map_in(namespace, "m"))).unowned();
+        let operator = rig.run(move || as_account(child()));
+        rig.settle();
+        assert_eq!(rig.maps(), ["m"]);
+        operator.crash();
+        rig.annotate("inventory.kelson.dev/app", None);
+        rig.remove();
+        operator.restart();
+        rig.settle();
+        assert!(rig.maps().is_empty() && rig.get::<App>("a").is_none(), "{role}");
+    }
+}
