@@ -131,7 +131,7 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
         let mut pass = BlockPass::new(cx, &self.layout, &keeper, Arc::new(owner.clone()));
         if cx.is_tearing_down() {
             pass.retain_only().await?;
-            return self.layout.tear_down(cx).await;
+            return self.layout.tear_down(cx, &keeper).await;
         }
         let result = pass.run().await;
         pass.set_conditions();

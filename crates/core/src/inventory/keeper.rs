@@ -72,6 +72,10 @@ pub(super) struct State {
     pub(super) kept: BTreeSet<String>,
     /// The paths that are on hold. Their objects stay, also those under another account's entry.
     pub(super) held: BTreeSet<String>,
+    /// The kinds and paths whose objects are retained, whatever their marks say.
+    pub(super) retained: Vec<(Kind, String)>,
+    /// The objects that have been marked as retained since the snapshot, by UID and former version.
+    pub(super) marked: BTreeMap<(String, String), Arc<Owned>>,
 }
 
 impl<'a> Keeper<'a> {

@@ -15,11 +15,6 @@ use crate::{
 };
 
 impl Owned {
-    /// Whether it outlives its place in the tree.
-    pub(super) fn is_spared(&self) -> bool {
-        self.provenance.is_orphaned() || self.provenance.mark.as_ref().is_some_and(|mark| mark.retain)
-    }
-
     pub(super) fn order(&self) -> u32 {
         self.provenance.mark.as_ref().map_or(0, |mark| mark.order)
     }
@@ -67,9 +62,11 @@ impl Keeper<'_> {
     }
 
     /// Takes our marks off. A retained object keeps enough of them for its owner's successor to adopt it.
-    async fn release(&self, subject: &Subject<'_>, Owned { object, provenance, .. }: &Owned) -> Result {
-        let retained = provenance.mark.clone().filter(|mark| mark.retain);
-        let mark = retained.map(|mark| Mark { uid: String::new(), ..mark }.to_json());
+    async fn release(&self, subject: &Subject<'_>, owned: &Owned) -> Result {
+        let (object, retained) =
+            (&owned.object, owned.provenance.mark.clone().filter(|_| self.is_retained(owned)));
+        let mark = retained
+            .map(|mark| Mark { uid: String::new(), retain: true, referenced: false, ..mark }.to_json());
 
         let patch = json!({"metadata": {
             "resourceVersion": object.resource_version(),

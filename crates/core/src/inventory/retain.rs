@@ -8,8 +8,8 @@ use super::{Keeper, Slot, keeper::Owned};
 use crate::{
     manage::Subject,
     object::{
-        Key, Kind,
-        mark::{Mark, Provenance},
+        Key, Kind, RawObject,
+        mark::{Mark, Provenance, is_under},
         marks, name,
     },
     port::{Operation, Patch, Request},
@@ -17,13 +17,31 @@ use crate::{
 };
 
 impl Keeper<'_> {
+    /// Has the sweep release the objects at and below `path`, also those that were written before that was wished.
+    pub(crate) fn spare(&self, kind: &Kind, path: &str) {
+        self.state.lock().retained.push((kind.clone(), path.into()));
+    }
+
+    /// Whether its mark, or this pass, says that it is retained.
+    pub(super) fn is_retained(&self, Owned { object, provenance, path }: &Owned) -> bool {
+        let covers = |(kind, scope): &(Kind, String)| {
+            object.kind().is(kind.group(), kind.name()) && is_under(path, scope)
+        };
+        provenance.mark.as_ref().is_some_and(|mark| mark.retain)
+            || self.state.lock().retained.iter().any(covers)
+    }
+
     /// Marks the objects at and below `path` as retained, and changes nothing else. A wish to retain must hold even
-    /// when the rest of an object cannot be written.
-    pub(crate) async fn retain(&self, kind: &Kind, path: &str) -> Result {
+    /// when the rest of an object cannot be written. If `is_written`, those that the pass has kept have the mark.
+    pub(crate) async fn retain(&self, kind: &Kind, path: &str, is_written: bool) -> Result {
+        self.spare(kind, path);
         // What cannot be read cannot be deleted either, and the sweep says why.
         for owned in self.find(kind, path, true).await.unwrap_or_default() {
             let Some(mark) = owned.provenance.mark.clone().filter(|mark| !mark.retain) else { continue };
-            if let Err(error) = self.mark_retained(&owned, mark).await {
+            if is_written && self.state.lock().kept.contains(owned.object.uid()) {
+                continue;
+            }
+            if let Err(error) = Box::pin(self.mark_retained(&owned, mark)).await {
                 self.abandon(&owned.object.to_string(), error).await?;
             }
         }
@@ -42,7 +60,9 @@ impl Keeper<'_> {
             object.key(),
             Operation::Patch(Patch::Merge(patch)),
         );
-        cx.send(&cx.identity().await?, request, path).await?;
+        let stored = cx.store_object(&cx.identity().await?, request, path).await?;
+        let marked = Owned { provenance: Provenance::of(&stored), object: stored, path: path.clone() };
+        self.state.lock().marked.insert(version_of(object), Arc::new(marked));
         Ok(())
     }
 
@@ -71,4 +91,8 @@ impl Keeper<'_> {
         }
         Ok(None)
     }
+}
+
+pub(super) fn version_of(object: &RawObject) -> (String, String) {
+    (object.uid().into(), object.resource_version().into())
 }

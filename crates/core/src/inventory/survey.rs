@@ -8,6 +8,7 @@ use super::{
     Keeper,
     keeper::{Owned, Place, is_unknown_kind},
     ledger::{Entry, Ledger},
+    retain::version_of,
 };
 use crate::{
     object::{Identity, Kind, Selector, Served, marks},
@@ -157,7 +158,7 @@ impl Keeper<'_> {
             .values()
             .flatten()
             .filter(|owned| !state.kept.contains(owned.object.uid()))
-            .cloned()
+            .map(|owned| state.marked.get(&version_of(&owned.object)).unwrap_or(owned).clone())
             .collect()
     }
 

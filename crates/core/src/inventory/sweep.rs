@@ -151,7 +151,9 @@ impl Keeper<'_> {
     }
 
     fn spares(&self, owned: &Owned) -> bool {
-        owned.is_spared() || self.cx.is_annotated(marks::ORPHAN_ANNOTATION)
+        owned.provenance.is_orphaned()
+            || self.is_retained(owned)
+            || self.cx.is_annotated(marks::ORPHAN_ANNOTATION)
     }
 
     fn may_retire(&self, survey: &Survey, unwanted: Unwanted<'_>) -> bool {

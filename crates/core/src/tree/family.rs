@@ -135,6 +135,9 @@ impl Family {
                 Box::pin(keeper.assume_anywhere(self.path(), &self.kind)).await;
             }
         }
+        if self.ownership == Ownership::Retained {
+            keeper.spare(&self.kind, self.path());
+        }
         let outcome = keeper.prune().await?;
         if let Some(finalizer) = self.finalizer.as_ref().filter(|_| outcome.is_done() && keeper.is_clear()) {
             cx.remove_finalizer(owner, finalizer).await?;

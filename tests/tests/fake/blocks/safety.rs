@@ -114,3 +114,60 @@ fn what_was_retained_under_a_former_path_is_adopted_again() {
     );
     assert_eq!(cluster.get::<Secret>("s-old-password").unwrap().data, password);
 }
+
+/// The input lists the set's members, and may say `retain` and `off`.
+fn retainable() -> Controller<Shop> {
+    let block = Block::new(|b| {
+        b.manage("other", (), |_, ()| Ok(Secret::default()));
+        b.set("data", (), |scope: &Scope<String>, ()| {
+            let ids = scope.input().chars().filter(char::is_ascii_digit);
+            Ok(ids.map(|id| (id, Secret::default())).collect::<Vec<_>>())
+        })
+        .when(|input| !input.contains("off"))
+        .retain_if(|input| input.contains("retain"));
+    });
+    inline(block.under("m"))
+}
+
+#[test]
+fn what_leaves_in_the_edit_that_asks_to_retain_it_is_released() {
+    let uids = |cluster: &kelson_fake::Cluster| {
+        ["s-m-data-1", "s-m-data-2"].map(|name| cluster.get::<Secret>(name).map(|secret| secret.uid()))
+    };
+    for (edit, left) in [("1 retain", &["s-m-data-1", "s-m-other"][..]), ("off retain", &["s-m-other"])] {
+        for is_referenced in [true, false] {
+            let cluster = with_shop(|spec| spec.image = "12".into());
+            if !is_referenced {
+                let orphan = [("kelson.dev/orphan".into(), "true".into())];
+                cluster.edit::<Shop>("s", |shop| shop.metadata.annotations = Some(orphan.into()));
+            }
+            let _operator = cluster.run(retainable);
+            cluster.settle();
+            let before = uids(&cluster);
+            cluster.edit::<Shop>("s", |shop| {
+                shop.annotations_mut().remove("kelson.dev/orphan");
+                shop.spec.image = edit.into();
+            });
+            cluster.settle();
+            assert_eq!(uids(&cluster), before, "{edit}");
+            assert_eq!(managed(&cluster), left);
+
+            set_input(&cluster, "12 retain");
+            assert_eq!((uids(&cluster), managed(&cluster).len()), (before, 3));
+        }
+    }
+}
+
+#[test]
+fn a_wish_to_retain_holds_in_the_teardown_of_an_erased_record() {
+    let cluster = with_shop(|spec| spec.image = "1".into());
+    let operator = cluster.run(retainable);
+    cluster.settle();
+    operator.crash();
+    cluster
+        .edit::<Shop>("s", |shop| (shop.metadata.annotations, shop.spec.image) = (None, "1 retain".into()));
+    cluster.delete::<Shop>("s");
+    operator.restart();
+    cluster.settle();
+    assert!(cluster.get::<Shop>("s").is_none() && cluster.get::<Secret>("s-m-data-1").is_some());
+}

@@ -61,7 +61,7 @@ impl<'a> BlockPass<'a> {
         let ran = gather_briefly(nodes);
         // Readiness is for the conditions to tell. What waits for this step only needs it to have written.
         let waiting = if self.is_written() { Outcome::done() } else { Outcome::unfinished() };
-        let pruned = match self.retain_unwritten().await {
+        let pruned = match self.retain().await {
             Ok(()) => self.prune().await,
             Err(error) => Err(error),
         };
@@ -71,14 +71,14 @@ impl<'a> BlockPass<'a> {
     /// Before a teardown: the owner's last edit may have asked for something to be retained.
     pub(in crate::block) async fn retain_only(&mut self) -> Result {
         self.resolve_inputs().await;
-        self.retain_unwritten().await
+        self.retain().await
     }
 
-    async fn retain_unwritten(&self) -> Result {
+    async fn retain(&self) -> Result {
         for (index, node) in self.layout.graph.nodes.iter().enumerate() {
             let Some(objects) = node.objects().filter(|objects| objects.retain.is_some()) else { continue };
-            if !self.results[index].is_fresh && matches!(self.job(index).retains(), Ok(true)) {
-                self.keeper.retain(&objects.kind, &node.path).await?;
+            if matches!(self.job(index).retains(), Ok(true)) {
+                self.keeper.retain(&objects.kind, &node.path, self.results[index].is_fresh).await?;
             }
         }
         Ok(())

@@ -87,9 +87,8 @@ impl Layout {
     }
 
     /// Removes everything, by what the objects and the inventory say. It needs no input.
-    pub(in crate::block) async fn tear_down(&self, cx: &Context) -> Result<Outcome> {
+    pub(in crate::block) async fn tear_down(&self, cx: &Context, keeper: &Keeper<'_>) -> Result<Outcome> {
         self.groups.iter().for_each(|group| cx.remove_condition(&group.condition));
-        let keeper = self.keeper(cx);
         if cx.is_terminating() && Ledger::is_lost(cx) {
             for node in self.graph.nodes.iter().filter(|node| node.has_effect()) {
                 let kind = node.objects().map(|objects| &objects.kind);
