@@ -1,6 +1,6 @@
 //! Who holds a name that we want, and whether we may take the object over.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Keeper, Slot, keeper::Owned, name_clash};
 use crate::{
@@ -16,8 +16,14 @@ use crate::{
 pub(super) enum Holder {
     Nobody,
     Ours(Arc<Owned>),
+    /// Another step has it, at this path, and has yet to say in this pass whether it still wants it.
+    Step(String),
     Stranger,
 }
+
+/// The UIDs of the owner's objects whose names another path has asked for in this pass.
+#[derive(Default)]
+struct Awaited(BTreeSet<String>);
 
 impl Keeper<'_> {
     /// Asks the server. `mark` is the one that the object would get.
@@ -35,17 +41,30 @@ impl Keeper<'_> {
             && let path = env.former.current_path(&old.path)
             && path != slot.path
         {
-            let in_use = match self.scope_of(&path) {
-                Some(_) => (slot.is_in_use)(&path),
-                None => env.description.scopes.iter().any(|scope| is_under(&path, scope)),
+            let is_own = self.scope_of(&path).is_some();
+            let in_use = if is_own {
+                (slot.is_in_use)(&path)
+            } else {
+                // The claim to this name is ours, so a path that has made a claim wants another.
+                env.description.scopes.iter().any(|scope| is_under(&path, scope)) && !self.has_claimed(&path)
             };
             if in_use && old.uid == mark.uid && !object.is_terminating() {
-                return Err(name_clash(slot.kind, subject.key, &path, slot.path));
+                self.cx.in_pass(|awaited: &mut Awaited| awaited.0.insert(object.uid().into()));
+                // An error would keep a later step from running, and so from ever giving the name up.
+                return match is_own {
+                    true => Err(name_clash(slot.kind, subject.key, &path, slot.path)),
+                    false => Ok(Holder::Step(path)),
+                };
             }
             // It moves to this path by its name, and brings no default name of its own.
             (old.path, old.born) = (slot.path.into(), None);
         }
         Ok(Holder::Ours(Arc::new(Owned { object, provenance, path: slot.path.into() })))
+    }
+
+    /// Whether a path has asked for the name of one of these objects. The pass's own removal of it wakes no one.
+    pub(super) fn is_awaited(&self, uids: &BTreeSet<&str>) -> bool {
+        self.cx.in_pass(|awaited: &mut Awaited| awaited.0.iter().any(|uid| uids.contains(uid.as_str())))
     }
 
     /// An object to adopt in place of one with a generated name, which no conflict would reveal.

@@ -1,6 +1,6 @@
 //! Keeping the one object at a path: finding it, naming it, recording it and writing it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::{
     object::{Key, Kind, RawObject, Served, mark::Mark, marks, name},
     port::Delete,
     status::Readiness,
-    step::{Account, Action, Error, Outcome, Result, View},
+    step::{Action, Error, Outcome, Result, View},
 };
 
 /// Whether an object gets an owner reference.
@@ -73,10 +73,6 @@ impl Kept {
         Self::Held { live: live.cloned(), why, outcome: Outcome::done() }
     }
 }
-
-/// The path that wants each object name in this pass, by cluster, group and kind.
-#[derive(Default)]
-struct Claims(BTreeMap<(Option<Account>, String, Key), String>);
 
 /// Enough for a rename, a stranger or two under a generated name, and a recreation.
 const MOST_ROUNDS: u32 = 8;
@@ -151,6 +147,7 @@ impl Keeper<'_> {
                     gone = Some(key);
                 }
                 Round::NameTaken => attempt += 1,
+                Round::Awaited(why) => return self.hold(slot, &known, why).await,
             }
         }
         Err(Error::transient(format!("the name of this {} does not settle", slot.kind.name())))
@@ -197,6 +194,9 @@ impl Keeper<'_> {
         match self.holder(subject, slot, mark).await? {
             Holder::Nobody => Ok(Round::Gone),
             Holder::Ours(found) => Ok(Round::Found(found)),
+            Holder::Step(path) => {
+                Ok(Round::Awaited(format!("{} wants {subject}, which {path} still has", slot.path)))
+            }
             Holder::Stranger if generated => Ok(Round::NameTaken),
             Holder::Stranger => Err(self.wait_for_stranger(subject).await),
         }
@@ -270,17 +270,6 @@ impl Keeper<'_> {
         }
     }
 
-    fn claim(&self, slot: &Slot<'_>, key: &Key) -> Result {
-        let cluster = Some(self.cx.account().clone()).filter(|account| !account.is_local());
-        let name = (cluster, Mark::kind_text(slot.kind), key.clone());
-        self.cx.in_pass(|claims: &mut Claims| {
-            match claims.0.entry(name).or_insert_with(|| slot.path.into()) {
-                first if first == slot.path => Ok(()),
-                first => Err(name_clash(slot.kind, key, first, slot.path)),
-            }
-        })
-    }
-
     fn reference(&self, slot: &Slot<'_>, key: &Key) -> Result<Option<Value>> {
         let (cx, owner) = (self.cx, self.cx.key());
         let is_legal =
@@ -334,8 +323,6 @@ enum Round {
     Gone,
     /// A stranger holds the generated name.
     NameTaken,
-}
-
-pub(crate) fn name_clash(kind: &Kind, key: &Key, first: &str, second: &str) -> Error {
-    Error::terminal(format!("{first} and {second} both want {} {key}", kind.name())).with_reason("NameClash")
+    /// Another step has the name, and may give it up.
+    Awaited(String),
 }

@@ -1,6 +1,7 @@
 //! Recording, keeping, pruning and tearing down what an owner made.
 
 mod adopt;
+mod claims;
 mod failures;
 mod keep;
 mod keeper;
@@ -13,8 +14,9 @@ mod survey;
 mod sweep;
 mod vanished;
 
+pub(crate) use claims::name_clash;
 pub(crate) use failures::gather_briefly;
-pub(crate) use keep::{Kept, Ownership, Slot, name_clash};
+pub(crate) use keep::{Kept, Ownership, Slot};
 pub(crate) use keeper::{AT_ONCE, Keeper, concurrently};
 pub(crate) use ledger::Ledger;
 pub(crate) use set::Members;

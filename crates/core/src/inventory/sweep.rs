@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     object::marks,
-    step::{Outcome, Result},
+    step::{Error, Outcome, Result},
 };
 
 /// The clean-up of an external node. It is run only if the node is recorded and unwanted.
@@ -128,7 +128,10 @@ impl Keeper<'_> {
             .filter(|entry| gone.contains(&*entry.step))
             .for_each(|entry| Ledger::retire(self.cx, entry));
         self.retire_empty(&surveys, &gone);
-        outcome
+        Error::gather([
+            outcome,
+            Ok(if self.is_awaited(&gone) { Outcome::requeue() } else { Outcome::done() }),
+        ])
     }
 
     /// Also says whether the owner is being deleted with `--cascade=orphan`.

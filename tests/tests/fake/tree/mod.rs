@@ -8,6 +8,7 @@ mod conditions;
 mod context;
 mod finalizers;
 mod flow;
+mod names;
 mod parent;
 mod queue;
 mod races;
