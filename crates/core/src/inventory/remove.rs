@@ -77,7 +77,9 @@ impl Keeper<'_> {
         match subject.write(Operation::Patch(Patch::Merge(patch))).await {
             Ok(_) => self.cx.event("Released", format!("Released {subject}")),
             Err(error) if error.reason() == Reason::NotFound => {}
-            Err(error) => return Err(subject.failed("ReleaseFailed", "release", error.into())),
+            Err(error) => {
+                return Err(subject.failed("ReleaseFailed", "release", error.into()).until_admitted());
+            }
         }
         Ok(())
     }

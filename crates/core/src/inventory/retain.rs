@@ -42,7 +42,7 @@ impl Keeper<'_> {
                 continue;
             }
             if let Err(error) = Box::pin(self.mark_retained(&owned, mark)).await {
-                self.abandon(&owned.object.to_string(), error).await?;
+                self.abandon(&owned.object.to_string(), error.until_admitted()).await?;
             }
         }
         Ok(())

@@ -125,7 +125,7 @@ impl Subject<'_> {
                 Ok(lingering.is_none())
             }
             Err(error) if matches!(error.reason(), Reason::NotFound) => Ok(true),
-            Err(error) => Err(self.failed("DeleteFailed", "delete", error.into())),
+            Err(error) => Err(self.failed("DeleteFailed", "delete", error.into()).until_admitted()),
         }
     }
 

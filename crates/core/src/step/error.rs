@@ -42,7 +42,7 @@ enum Class {
     Conflict,
 }
 
-/// Nothing that we can watch tells us when a right is granted.
+/// Nothing that we can watch tells us when a right is granted, or an admission policy is lifted.
 const FORBIDDEN_RETRY: Duration = Duration::from_secs(15);
 
 impl Error {
@@ -119,6 +119,11 @@ impl Error {
     pub fn retry_within(mut self, delay: Duration) -> Self {
         self.0.retry_within = Some(self.0.retry_within.map_or(delay, |earlier| earlier.min(delay)));
         self
+    }
+
+    /// For a write that holds no input to correct, such as a delete. If that is called invalid, a policy refused it.
+    pub(crate) fn until_admitted(self) -> Self {
+        if self.is_terminal() { self.retry_within(FORBIDDEN_RETRY) } else { self }
     }
 
     /// Says what was being done, in front of the message.

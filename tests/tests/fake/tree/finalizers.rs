@@ -114,3 +114,26 @@ fn an_owner_has_a_record_and_finalizers_only_while_something_is_inventoried() {
     rig.change(|spec| spec.on = false);
     assert_eq!(marks(), (0, 0, 0));
 }
+
+#[test]
+fn a_teardown_that_admission_refuses_goes_on_once_the_policy_is_lifted() {
+    let child = || Child::new("map", value_map);
+    for (child, refused, reason) in [
+        (child().unowned(), Match::verb(Verb::Delete).of::<ConfigMap>(), Reason::Invalid),
+        (child().retain(), Match::writes().of::<ConfigMap>(), Reason::BadRequest),
+        (
+            child().unowned(),
+            Match::writes().of::<App>().when(|call| call.subresource().is_none()),
+            Reason::Invalid,
+        ),
+    ] {
+        let rig = Rig::running(child);
+        rig.delete::<App>("a");
+        rig.inject(refused, Fault::error(reason));
+        rig.advance(minutes(10));
+        assert!(rig.get::<App>("a").is_some());
+        rig.clear_faults();
+        rig.advance(seconds(16));
+        assert!(rig.get::<App>("a").is_none(), "{}", rig.condition("Ready"));
+    }
+}

@@ -112,9 +112,13 @@ impl Context {
             json!({"metadata": {"finalizers": finalizers, "labels": labels, "annotations": annotations}})
         };
         let patched = self.patch_owner(None, &json(&before), &json(&after)).await;
-        let reply = patched
-            .map_err(|error| self.write_failed("PatchFailed", error.context("cannot patch the owner")))?;
-        if editable(&before).0 != editable(&after).0 {
+        let changes_finalizers = editable(&before).0 != editable(&after).0;
+        let reply = patched.map_err(|error| {
+            let error =
+                if changes_finalizers || self.is_terminating() { error.until_admitted() } else { error };
+            self.write_failed("PatchFailed", error.context("cannot patch the owner"))
+        })?;
+        if changes_finalizers {
             self.event(
                 "FinalizersPatched",
                 format!("Finalizers are now [{}]", editable(&after).0.join(", ")),

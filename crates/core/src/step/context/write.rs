@@ -6,7 +6,7 @@ use super::Context;
 use crate::{
     object::{Key, Object, digest, json},
     port::{Delete, Operation, Patch, Reason, Request},
-    step::Result,
+    step::{Error, Result},
 };
 
 impl Context {
@@ -39,7 +39,7 @@ impl Context {
         let options = object.meta().uid.iter().fold(Delete::default(), |options, uid| options.if_uid(uid));
         match self.send(&identity, Request::new(&served, key, Operation::Delete(options)), self.path()).await
         {
-            Err(error) if error.reason() != Reason::NotFound => Err(error.into()),
+            Err(error) if error.reason() != Reason::NotFound => Err(Error::from(error).until_admitted()),
             _ => Ok(()),
         }
     }
