@@ -109,7 +109,8 @@ async fn plan_one(worker: &Worker, key: Key, given: Value) -> Result<Plan> {
         let error = worker.lone_pass(&cx, &owner).await.err();
         // A plan's cache is cold, and a pass does not wait for a slow first list as the loop would by retrying.
         if attempts == MOST_ATTEMPTS || error.as_ref().and_then(Error::api_reason) != Some(Reason::Timeout) {
-            return Ok(Plan { controller, kind, key, is_new, entries: cx.finish_plan(), error });
+            let (entries, error) = cx.finish_plan(error);
+            return Ok(Plan { controller, kind, key, is_new, entries, error });
         }
         attempts += 1;
         worker.env.ports.runtime.sleep(Duration::from_secs(2)).await;

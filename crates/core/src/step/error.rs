@@ -196,6 +196,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
+        self
+    }
+
     pub(crate) fn retry_limit(&self) -> Option<Duration> {
         self.0.retry_within
     }

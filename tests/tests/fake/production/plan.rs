@@ -150,3 +150,18 @@ fn a_node_that_waits_for_a_rollout_is_unknown_and_a_generated_password_is_masked
     );
     assert!(plan.to_string().contains(r#"+ data.password: "(secret)""#), "{plan}");
 }
+
+#[test]
+fn the_value_of_a_secret_is_masked_in_the_error() {
+    async fn quote(view: &View, _: &Site) -> Result<ConfigMap> {
+        let password = view.get::<Secret>("theirs").await?.unwrap().data.unwrap().remove("password").unwrap();
+        Err(Error::terminal(format!("{} is too short", String::from_utf8(password.0)?)))
+    }
+    let cluster = cluster();
+    cluster.apply_yaml(
+        "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {password: hunter2}}",
+    );
+    let controller = Controller::new("site", Child::new_async("settings", quote));
+    let plan = plan(&cluster, controller, site("default", "one")).unwrap();
+    assert_eq!(plan.error.unwrap().to_string(), "settings: (secret) is too short");
+}

@@ -13,6 +13,7 @@ mod parent;
 mod queue;
 mod races;
 mod rig;
+mod secrets;
 mod setup;
 mod strategies;
 mod triggers;

@@ -6,7 +6,7 @@ use super::{Context, secret_values::SecretValues};
 use crate::{
     object::{Identity, Key, Kind, RawObject, marks},
     port::{ApiError, Change, Operation, Reason, Request},
-    step::{Action, FieldChange, Planned, plan::MASK},
+    step::{Action, Error, FieldChange, Planned, plan::MASK},
 };
 
 impl Context {
@@ -33,10 +33,9 @@ impl Context {
         self.is_planning()
     }
 
-    /// The entries, with the values of the owner's Secrets masked wherever a step has copied them.
-    pub(crate) fn finish_plan(&self) -> Vec<Planned> {
-        let mut secrets = self.in_pass(std::mem::take::<SecretValues>);
-        self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
+    /// The entries and the pass's error, with the values of the owner's Secrets masked wherever they were copied.
+    pub(crate) fn finish_plan(&self, error: Option<Error>) -> (Vec<Planned>, Option<Error>) {
+        let secrets = self.known_secrets();
         // The pass stays a plan, so that a clone of this context can never write.
         let mut entries = self.pass.state.lock().plan.replace(Vec::new()).unwrap_or_default();
         for entry in &mut entries {
@@ -47,7 +46,14 @@ impl Context {
                 }
             }
         }
-        entries
+        (entries, error.map(|error| error.reworded(|message| secrets.mask(message))))
+    }
+
+    /// The values of the owner's Secrets, and of those that a plan has rehearsed. It reads every cached Secret.
+    pub(super) fn known_secrets(&self) -> SecretValues {
+        let mut secrets = self.in_pass(|rehearsed: &mut SecretValues| rehearsed.clone());
+        self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
+        secrets
     }
 
     /// The cached Secrets that the owner manages or tracks.

@@ -8,8 +8,8 @@ use crate::step::plan::MASK;
 /// Masking anything shorter would garble the text and hide nothing.
 const SHORTEST: usize = 4;
 
-/// The values of some Secrets, plain and encoded. The longest come first, since one may contain another.
-#[derive(Default)]
+/// The values of some Secrets, plain, encoded and escaped. The longest come first, since one may contain another.
+#[derive(Clone, Default)]
 pub(super) struct SecretValues(BTreeSet<(Reverse<usize>, String)>);
 
 impl SecretValues {
@@ -19,7 +19,7 @@ impl SecretValues {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
             let decoded = BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
             let forms = decoded.into_iter().chain([text]).filter(|text| text.len() >= SHORTEST);
-            self.0.extend(forms.map(|text| (Reverse(text.len()), text)));
+            self.0.extend(forms.flat_map(as_quoted).map(|text| (Reverse(text.len()), text)));
         }
     }
 
@@ -30,6 +30,14 @@ impl SecretValues {
         });
         pieces.join(MASK)
     }
+}
+
+/// `text` as it is, between the quotes of a JSON string, and there as Go writes it.
+fn as_quoted(text: String) -> [String; 3] {
+    let quoted = Value::from(text.as_str()).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let go = json.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
+    [text, json.into(), go]
 }
 
 #[cfg(test)]

@@ -38,7 +38,24 @@ impl Context {
         } else {
             self.fenced(env.ports.cache.send(identity, &request, Some(&self.pass.holder))).await
         };
-        reply.map_err(|error| without_secrets(error, &request))
+        reply.map_err(|error| self.without_secrets(error, &request))
+    }
+
+    /// A server or webhook may quote what it rejects, and any object may hold a copy of a Secret's value.
+    fn without_secrets(&self, error: ApiError, request: &Request) -> ApiError {
+        let Some(body) = request.body() else { return error };
+        // These are part of a healthy pass, and quote only a name.
+        let is_routine =
+            matches!(error.reason(), Reason::Conflict | Reason::AlreadyExists | Reason::NotFound);
+        let mut secrets = if is_routine { SecretValues::default() } else { self.known_secrets() };
+        if request.served.kind().is("", "Secret") {
+            secrets.learn(body);
+        }
+        let mut masked = ApiError::new(error.reason(), secrets.mask(error.message()));
+        for cause in error.causes() {
+            masked = masked.with_cause(&cause.field, &cause.reason, &secrets.mask(&cause.message));
+        }
+        error.retry_after().into_iter().fold(masked, ApiError::with_retry_after)
     }
 
     /// As [`send`](Self::send), for a request whose reply is an object.
@@ -76,15 +93,4 @@ impl Context {
         }
         error
     }
-}
-
-/// A server or webhook may quote what it rejects.
-fn without_secrets(error: ApiError, request: &Request) -> ApiError {
-    let Some(body) = request.body().filter(|_| request.served.kind().is("", "Secret")) else { return error };
-    let mut secrets = SecretValues::default();
-    secrets.learn(body);
-    let mask = |text: &str| secrets.mask(text);
-    error.causes().iter().fold(ApiError::new(error.reason(), mask(error.message())), |masked, cause| {
-        masked.with_cause(&cause.field, &cause.reason, &mask(&cause.message))
-    })
 }
