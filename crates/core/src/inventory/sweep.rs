@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     object::marks,
-    step::{Outcome, Result},
+    step::{Error, Outcome, Result},
 };
 
 /// The clean-up of an external node. It is run only if the node is recorded and unwanted.
@@ -28,9 +28,9 @@ type Unwanted<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 type Waves<'a> = BTreeMap<u32, BTreeMap<&'a str, BoxFuture<'a, Result<Outcome>>>>;
 
 impl Keeper<'_> {
-    /// Removes everything that this pass has not kept.
+    /// Removes everything that this pass has neither kept nor held.
     pub(crate) async fn prune(&self) -> Result<Outcome> {
-        self.sweep(&|_| true, Vec::new()).await
+        self.sweep(&|path| !self.state.lock().held.contains(path), Vec::new()).await
     }
 
     /// Whether the record has nothing of this step.
@@ -43,7 +43,7 @@ impl Keeper<'_> {
     pub(crate) async fn sweep(&self, unwanted: Unwanted<'_>, clean_ups: Vec<CleanUp<'_>>) -> Result<Outcome> {
         let (mut entries, mut externals): (Vec<_>, Vec<_>) =
             self.trusted_entries().into_iter().partition(|entry| entry.kind.is_some());
-        externals.retain(|entry| !self.state.lock().wanted.contains(entry) && unwanted(&entry.step));
+        externals.retain(|entry| !self.needs(entry) && unwanted(&entry.step));
         entries.extend(self.state.lock().implied.iter().cloned());
 
         let surveys = self.survey_all(entries).await?;
@@ -128,7 +128,10 @@ impl Keeper<'_> {
             .filter(|entry| gone.contains(&*entry.step))
             .for_each(|entry| Ledger::retire(self.cx, entry));
         self.retire_empty(&surveys, &gone);
-        outcome
+        Error::gather([
+            outcome,
+            Ok(if self.is_awaited(&gone) { Outcome::requeue() } else { Outcome::done() }),
+        ])
     }
 
     /// Also says whether the owner is being deleted with `--cascade=orphan`.
@@ -151,7 +154,9 @@ impl Keeper<'_> {
     }
 
     fn spares(&self, owned: &Owned) -> bool {
-        owned.is_spared() || self.cx.is_annotated(marks::ORPHAN_ANNOTATION)
+        owned.provenance.is_orphaned()
+            || self.is_retained(owned)
+            || self.cx.is_annotated(marks::ORPHAN_ANNOTATION)
     }
 
     fn may_retire(&self, survey: &Survey, unwanted: Unwanted<'_>) -> bool {

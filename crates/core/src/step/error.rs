@@ -42,7 +42,7 @@ enum Class {
     Conflict,
 }
 
-/// Nothing that we can watch tells us when a right is granted.
+/// Nothing that we can watch tells us when a right is granted, or an admission policy is lifted.
 const FORBIDDEN_RETRY: Duration = Duration::from_secs(15);
 
 impl Error {
@@ -121,6 +121,11 @@ impl Error {
         self
     }
 
+    /// For a write that holds no input to correct, such as a delete. If that is called invalid, a policy refused it.
+    pub(crate) fn until_admitted(self) -> Self {
+        if self.is_terminal() { self.retry_within(FORBIDDEN_RETRY) } else { self }
+    }
+
     /// Says what was being done, in front of the message.
     #[must_use]
     pub fn context(mut self, what: impl fmt::Display) -> Self {
@@ -188,6 +193,11 @@ impl Error {
     /// Names the step that it came from, unless a nested one has.
     pub(crate) fn at(mut self, path: &Arc<str>) -> Self {
         self.0.path.get_or_insert_with(|| path.clone());
+        self
+    }
+
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
         self
     }
 

@@ -1,5 +1,6 @@
 //! The parent reconciler, the steps, the write strategies and the loop.
 
+mod accounts;
 mod adoption;
 mod child;
 mod child_set;
@@ -7,10 +8,12 @@ mod conditions;
 mod context;
 mod finalizers;
 mod flow;
+mod names;
 mod parent;
 mod queue;
 mod races;
 mod rig;
+mod secrets;
 mod setup;
 mod strategies;
 mod triggers;
