@@ -5,7 +5,8 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     inventory::{Ledger, sweep_strays},
@@ -24,6 +25,12 @@ pub(super) trait Reconciler: Send + Sync {
     fn refresh(&self) -> Refresh;
 
     async fn reconcile(&self, cx: &Context, owner: &RawObject) -> Result<Outcome>;
+}
+
+#[derive(Deserialize)]
+struct StatusOnly {
+    #[serde(default)]
+    status: Value,
 }
 
 type Hook<P> = Box<dyn Fn(&mut P) + Send + Sync>;
@@ -134,7 +141,8 @@ impl<P: Object> Parent<P> {
             return Ok(());
         }
         let status = |bytes| {
-            serde_json::from_slice::<Value>(bytes).map(|mut owner| json!({"status": owner["status"].take()}))
+            let StatusOnly { status } = serde_json::from_slice(bytes)?;
+            serde_json::Result::Ok(Value::from_iter([("status", status)]))
         };
         let subresource = cx.env().owners.has_status().then_some("status");
         match cx.patch_owner(subresource, &status(before)?, &status(&after)?).await {

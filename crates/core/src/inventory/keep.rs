@@ -134,7 +134,7 @@ impl Keeper<'_> {
                 Some(holder) => {
                     self.refresh(&subject, &desired, &holder, &mark, view.0.live_was_seen()).await?
                 }
-                None => self.make(&subject, slot, &desired, &mark, generated).await?,
+                None => self.make(&subject, slot, desired, &mark, generated).await?,
             };
             match next {
                 Round::Done(kept) => {
@@ -172,7 +172,7 @@ impl Keeper<'_> {
         &self,
         subject: &Subject<'_>,
         slot: &Slot<'_>,
-        desired: &Value,
+        desired: Value,
         mark: &Mark,
         generated: bool,
     ) -> Result<Round> {

@@ -39,15 +39,14 @@ pub(crate) enum Converged {
 
 impl Subject<'_> {
     /// Creates the stamped object. `None` if the name is taken.
-    pub(crate) async fn create(&self, desired: &Value) -> Result<Option<RawObject>> {
-        let merges = self.options.merge.is_some();
-        let operation =
-            if merges { Operation::Create(desired.clone()) } else { self.apply_new(desired.clone()) };
-        self.log("creating", desired);
+    pub(crate) async fn create(&self, desired: Value) -> Result<Option<RawObject>> {
+        self.log("creating", &desired);
+        let merged = self.options.merge.is_some().then(|| desired.clone());
+        let operation = if merged.is_some() { Operation::Create(desired) } else { self.apply_new(desired) };
         match self.write(operation).await {
             Ok(reply) => {
                 self.cx.event("Created", format!("Created {self}"));
-                if merges {
+                if let Some(desired) = &merged {
                     self.after_merge(desired, &reply)?;
                 }
                 Ok(Some(reply))

@@ -54,6 +54,18 @@ fn publish(home: &Cluster, kubeconfig: &str) {
 }
 
 #[test]
+fn an_object_that_went_with_its_cluster_does_not_keep_the_owner_from_moving_on() {
+    let (home, east, _operator) = start();
+    let west = home.remote("west");
+    aim(&home, "e", "cluster east");
+    let gone = Match::any().identity(Identity::Cluster("east".into()));
+    east.inject(gone, Fault::error(kelson::port::Reason::Unavailable));
+    east.delete::<ConfigMap>("e");
+    aim(&home, "e", "cluster west");
+    assert!(west.get::<ConfigMap>("e").is_some());
+}
+
+#[test]
 fn objects_live_in_the_named_cluster_and_move_with_the_owner() {
     let (home, east, operator) = start();
     let west = home.remote("west");

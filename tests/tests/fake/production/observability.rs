@@ -2,7 +2,7 @@ use std::{io, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kelson::{
-    port::{PassResult, Reason},
+    port::{Measure, Metrics, PassResult, Reason},
     prelude::*,
 };
 use kelson_examples::site::Site;
@@ -62,18 +62,55 @@ impl io::Write for Log {
     }
 }
 
+fn logged(scenario: impl FnOnce()) -> String {
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(false);
+    // With only one subscriber, tracing lets whichever thread reaches a span first decide that nobody wants it.
+    let _second = Dispatch::new(NoSubscriber::new());
+    tracing::subscriber::with_default(subscriber.without_time().with_target(false).finish(), scenario);
+    String::from_utf8(log.0.lock().clone()).unwrap()
+}
+
+#[test]
+fn a_watch_that_cannot_resume_is_warned_of_once() {
+    let text = logged(|| {
+        let cluster = cluster();
+        cluster.run(operator);
+        cluster.settle();
+        let outage = cluster.inject(Match::any().of::<Site>(), Fault::error(Reason::Unavailable));
+        cluster.advance(seconds(600));
+        outage.remove();
+        cluster.advance(seconds(30));
+    });
+    assert_eq!(["cannot resume", "has resumed"].map(|words| text.matches(words).count()), [1, 1], "{text}");
+}
+
+#[test]
+fn measurements_reach_the_metrics_that_a_test_gives() {
+    struct Steps(Mutex<Vec<String>>);
+    impl Metrics for Steps {
+        fn observe(&self, measure: Measure<'_>) {
+            if let Measure::Step { path, .. } = measure {
+                self.0.lock().push(path.into());
+            }
+        }
+    }
+    let (cluster, steps) = (cluster(), Arc::new(Steps(Mutex::default())));
+    let idle = || Controller::new("site", step("idle", async |_, _: &mut Site| Ok(())));
+    cluster.launch(idle).metrics(steps.clone()).run();
+    cluster.apply_json(site("default", "one"));
+    cluster.settle();
+    assert_eq!(*steps.0.lock(), ["idle"]);
+}
+
 #[test]
 fn a_step_logs_in_the_spans_of_its_pass_and_its_path() {
     async fn greet(cx: &Context, _: &mut Site) -> Result {
         tracing::info!("hello");
         cx.track_and_get::<ConfigMap>("settings").await.map(drop)
     }
-    let log = Log::default();
-    let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(false);
-    // With only one subscriber, tracing lets whichever thread reaches a span first decide that nobody wants it.
-    let _second = Dispatch::new(NoSubscriber::new());
-    tracing::subscriber::with_default(subscriber.without_time().with_target(false).finish(), || {
+    let text = logged(|| {
         let cluster = cluster();
         cluster.run(|| Controller::new("site", step("greet", greet)));
         cluster.settle();
@@ -82,7 +119,6 @@ fn a_step_logs_in_the_spans_of_its_pass_and_its_path() {
         cluster.apply_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
         cluster.settle();
     });
-    let text = String::from_utf8(log.0.lock().clone()).unwrap();
     let lines: Vec<_> = text.lines().filter(|line| line.ends_with("hello")).collect();
     assert_eq!(lines.len(), 2, "{text}");
     for (line, (id, trigger)) in lines.iter().zip([(1, "the owner"), (2, "ConfigMap default/settings")]) {

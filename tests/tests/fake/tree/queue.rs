@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use kelson::port::ApiError;
+
 use super::rig::*;
 
 /// A pass takes 100 ms, and logs `+name` and `-name` at its ends.
@@ -61,6 +63,19 @@ fn a_transient_error_backs_off_up_to_a_limit_and_a_success_resets_it() {
         }
         rig.change(|spec| spec.on = false);
     }
+}
+
+#[test]
+fn a_failed_pass_waits_as_long_as_the_server_asked() {
+    let busy = step("busy", async |cx, _: &mut App| {
+        log(cx, "pass");
+        Err::<(), _>(ApiError::new(Reason::Unavailable, "busy").with_retry_after(seconds(30)).into())
+    });
+    let rig = Rig::running(busy);
+    rig.advance(seconds(25));
+    assert_eq!(rig.lines(), ["pass"]);
+    rig.advance(seconds(10));
+    assert_eq!(rig.lines(), ["pass"]);
 }
 
 #[test]
