@@ -45,6 +45,9 @@ const ROWS: [(Figure, &str, &[Target]); 16] = [
     ),
 ];
 
+/// With fewer owners, the size of a program outweighs that of its cache.
+const MEMORY_TARGET_FROM: usize = 10_000;
+
 /// Ten times the owners may cost eleven times as much.
 const GROWTH: [(Figure, &str); 2] =
     [(Figure::ConvergeCpu, "CPU to converge"), (Figure::RelistMemory, "peak RSS")];
@@ -94,7 +97,8 @@ pub(crate) fn render(results: &Results, options: &Options) -> String {
 
 fn judge(results: &Results, figure: Figure, owners: usize, target: Target) -> Option<String> {
     let median = |figure, of| results.summary(figure, owners, of).map(|summary| summary.median);
-    let own = median(figure, Kelson)?;
+    let own =
+        median(figure, Kelson).filter(|_| figure != Figure::RelistMemory || owners >= MEMORY_TARGET_FROM)?;
     Some(match target {
         Target::Zero => format!("none: {}", outcome(own == 0.0)),
         Target::Peer(limit, peer) => verdict(own / median(figure, peer)?, limit, &peer.to_string()),
