@@ -24,6 +24,11 @@ impl Keeper<'_> {
         })
     }
 
+    /// Takes back the claims of the paths that are about to say anew what they want.
+    pub(super) fn unclaim(&self, is_void: impl Fn(&str) -> bool) {
+        self.cx.in_pass(|claims: &mut Claims| claims.0.retain(|_, path| !is_void(path)));
+    }
+
     pub(super) fn has_claimed(&self, path: &str) -> bool {
         self.cx.in_pass(|claims: &mut Claims| claims.0.values().any(|claimant| claimant == path))
     }

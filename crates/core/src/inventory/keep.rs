@@ -75,7 +75,7 @@ impl Kept {
 }
 
 /// Enough for a rename, a stranger or two under a generated name, and a recreation.
-const MOST_ROUNDS: u32 = 8;
+pub(super) const MOST_ROUNDS: u32 = 8;
 
 impl Keeper<'_> {
     /// Makes the object at `slot` match what `render` returns. `render` is given a view that shows the live
@@ -86,15 +86,30 @@ impl Keeper<'_> {
         F: Fn(Arc<View>, String) -> Fut + Sync,
         Fut: Future<Output = Result<Desired<Value>>> + Send,
     {
+        self.keep_from(slot, None, |view, born, _| render(view, born)).await
+    }
+
+    /// As [`keep`](Self::keep), starting from an object that the snapshot lacks. `render` also gets the live object.
+    pub(super) async fn keep_from<F, Fut>(
+        &self,
+        slot: &Slot<'_>,
+        found: Option<Arc<Owned>>,
+        render: F,
+    ) -> Result<Kept>
+    where
+        F: Fn(Arc<View>, String, Option<&Arc<Owned>>) -> Fut + Sync,
+        Fut: Future<Output = Result<Desired<Value>>> + Send,
+    {
         let cx = self.cx;
         let known = self.find(slot.kind, slot.path, false).await;
         // With no such kind there is no such object, and none may be wanted.
         let mut known = if super::keeper::is_unknown_kind(&known) { Vec::new() } else { known? };
+        found.into_iter().for_each(|found| known.insert(0, found));
         let (mut live, mut attempt, mut gone) = (known.first().cloned(), 0, None);
         for _ in 0..MOST_ROUNDS {
             let born = live.as_deref().and_then(Owned::born).unwrap_or(slot.path).to_owned();
             let view = cx.showing(live.iter().map(|live| (String::new(), live.object.clone())).collect());
-            let mut desired = match render(view.clone(), born.clone()).await? {
+            let mut desired = match render(view.clone(), born.clone(), live.as_ref()).await? {
                 Desired::Object(desired) => desired,
                 Desired::Absent => return Ok(Kept::Absent),
                 Desired::Hold(why) => return self.hold(slot, &known, why).await,

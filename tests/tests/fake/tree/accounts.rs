@@ -58,3 +58,12 @@ fn the_child_of_an_erased_record_is_looked_for_as_widely_as_the_account_may() {
         assert!(rig.maps().is_empty() && rig.get::<App>("a").is_none(), "{role}");
     }
 }
+
+#[test]
+fn a_set_keeps_its_values_through_a_change_of_account() {
+    let rig = with_accounts("Role");
+    rig.start(as_account(super::child_set::passwords().unowned()));
+    let before = rig.value_of("a-part-x");
+    rig.change(|spec| spec.value = "two".into());
+    assert_eq!((rig.value_of("a-part-x"), rig.condition("Ready")), (before, "True Ready".into()));
+}

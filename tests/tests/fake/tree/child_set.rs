@@ -80,3 +80,49 @@ fn a_set_across_namespaces_is_torn_down_with_its_owner() {
     rig.remove();
     assert_eq!((rig.maps(), rig.get::<App>("a").is_none()), (vec![], true));
 }
+
+/// Each member keeps the value that it has, and a new one gets a random value.
+pub(super) fn passwords() -> ChildSet<App, ConfigMap> {
+    ChildSet::new("part", |cx, app: &App| {
+        let mut live = cx.live_set::<ConfigMap>()?;
+        let member = |id: String| {
+            let data = live.remove(&id).map_or_else(|| map(&cx.random_text(8)).data, |live| live.data);
+            (id, ConfigMap { data, ..ConfigMap::default() })
+        };
+        Ok(["x".into()].into_iter().chain(app.spec.items.clone()).map(member).collect::<Vec<_>>())
+    })
+}
+
+#[test]
+fn a_set_sees_an_object_before_it_adopts_it_and_writes_a_new_one_once() {
+    let rig = Rig::new();
+    rig.create(&named("a-part-x", "theirs"));
+    rig.set_items(&["y"]);
+    rig.start(controller(passwords().adopt(|_| true)));
+    assert_eq!([rig.value_of("a-part-x").unwrap(), rig.condition("Ready")], ["theirs", "True Ready"]);
+    assert_eq!(rig.writes().iter().filter(|write| write.ends_with("a-part-y")).count(), 1);
+}
+
+#[test]
+fn a_set_keeps_its_values_when_it_becomes_retained_and_when_its_owner_is_made_anew() {
+    let rig = Rig::running(passwords());
+    let before = rig.value_of("a-part-x");
+    rig.start(controller(passwords().retain()));
+    assert_eq!(rig.value_of("a-part-x"), before);
+    rig.remove();
+    rig.create(&app("a"));
+    rig.settle();
+    assert_eq!((rig.value_of("a-part-x"), rig.condition("Ready")), (before, "True Ready".into()));
+}
+
+#[test]
+fn a_member_that_derives_from_an_adopted_one_follows_it() {
+    let rig = Rig::new();
+    rig.create(&named("a-part-x", "theirs"));
+    let shared = ChildSet::new("part", |cx, _: &App| {
+        let data = cx.live_set::<ConfigMap>()?.remove("x").unwrap_or_else(|| map("new")).data;
+        Ok(["x", "y"].map(|id| (id, ConfigMap { data: data.clone(), ..ConfigMap::default() })))
+    });
+    rig.start(controller(shared.adopt(|_| true)));
+    assert_eq!(["a-part-x", "a-part-y"].map(|name| rig.value_of(name).unwrap()), ["theirs"; 2]);
+}
