@@ -153,6 +153,9 @@ impl Keeper<'_> {
             };
             match next {
                 Round::Done(kept) => {
+                    if matches!(kept, Kept::Held { .. }) {
+                        self.keep_record();
+                    }
                     self.state.lock().kept.extend(kept.object().map(|object| object.uid().to_owned()));
                     return Ok(kept);
                 }
@@ -169,6 +172,7 @@ impl Keeper<'_> {
     }
 
     async fn hold(&self, slot: &Slot<'_>, known: &[Arc<Owned>], why: String) -> Result<Kept> {
+        self.keep_record();
         self.state.lock().held.insert(slot.path.into());
         self.state.lock().kept.extend(known.iter().map(|owned| owned.object.uid().to_owned()));
         let entries =

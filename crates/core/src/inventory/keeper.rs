@@ -138,6 +138,14 @@ impl<'a> Keeper<'a> {
         Ledger::record(self.cx, entries, self.finalizer).await
     }
 
+    /// An object that was not written may still lack its owner reference, so an earlier record of it has to stay.
+    pub(super) fn keep_record(&self) {
+        if !self.recorded {
+            let entries = Ledger::under(self.cx, self.scopes);
+            self.state.lock().wanted.extend(entries);
+        }
+    }
+
     /// For a teardown whose record was erased: look for this kind, or clean up the external node at `path`.
     pub(crate) fn assume(&self, path: &str, kind: Option<&Kind>, namespace: Option<&str>) {
         Ledger::assume(self.cx, self.entry(path, kind, namespace));

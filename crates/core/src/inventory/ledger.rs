@@ -190,6 +190,10 @@ impl Ledger {
         })
     }
 
+    pub(super) fn has(cx: &Context, entry: &Entry) -> bool {
+        cx.in_pass(|ledger: &mut Self| ledger.entries.contains(entry))
+    }
+
     pub(super) fn under(cx: &Context, scopes: &[String]) -> Vec<Entry> {
         Self::entries(cx, |step| scopes.iter().any(|scope| is_under(step, scope)))
     }

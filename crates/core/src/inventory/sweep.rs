@@ -44,7 +44,11 @@ impl Keeper<'_> {
         let (mut entries, mut externals): (Vec<_>, Vec<_>) =
             self.trusted_entries().into_iter().partition(|entry| entry.kind.is_some());
         externals.retain(|entry| !self.needs(entry) && unwanted(&entry.step));
-        entries.extend(self.state.lock().implied.iter().cloned());
+        {
+            let state = self.state.lock();
+            entries.retain(|entry| !state.implied.contains(entry));
+            entries.extend(state.implied.iter().cloned());
+        }
 
         let surveys = self.survey_all(entries).await?;
         let doomed = surveys.iter().flat_map(|survey| &survey.rest).filter(|owned| unwanted(&owned.path));
@@ -160,7 +164,10 @@ impl Keeper<'_> {
     }
 
     fn may_retire(&self, survey: &Survey, unwanted: Unwanted<'_>) -> bool {
-        !self.needs(&survey.entry) && survey.rest.iter().all(|owned| unwanted(&owned.path))
+        // A step that once inventoried its objects may have stored the very entry that it now implies.
+        let is_spare =
+            !self.state.lock().wanted.contains(&survey.entry) && Ledger::has(self.cx, &survey.entry);
+        is_spare && survey.rest.iter().all(|owned| unwanted(&owned.path))
     }
 
     /// Retires the entries that the server has shown to be empty, and lets go of the watches that only they needed.
@@ -170,7 +177,8 @@ impl Keeper<'_> {
         };
         let (empty, needed): (Vec<_>, Vec<_>) = surveys.iter().partition(is_empty);
         let watches = |survey| self.watches_of(survey);
-        let needed: BTreeSet<_> = needed.into_iter().flat_map(watches).collect();
+        let implied = empty.iter().copied().filter(|survey| self.needs(&survey.entry));
+        let needed: BTreeSet<_> = needed.into_iter().chain(implied).flat_map(watches).collect();
         for survey in empty {
             Ledger::retire(self.cx, &survey.entry);
             watches(survey)

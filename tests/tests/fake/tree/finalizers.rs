@@ -137,3 +137,27 @@ fn a_teardown_that_admission_refuses_goes_on_once_the_policy_is_lifted() {
         assert!(rig.get::<App>("a").is_none(), "{}", rig.condition("Ready"));
     }
 }
+
+#[test]
+fn a_child_that_becomes_a_plain_one_lets_its_owner_go() {
+    let child = || Child::new("map", value_map);
+    let plain = || controller(child()).former_finalizer(HOLD);
+    for inventoried in [child().unowned(), child().retain(), child().finalizer(HOLD)] {
+        let rig = Rig::running(inventoried);
+        let uid = rig.map("a-map").uid();
+        rig.start(plain());
+        assert_eq!((rig.app().finalizers().len(), rig.app().annotations().len()), (0, 0));
+        assert_eq!(rig.map("a-map").uid(), uid);
+        rig.remove();
+        assert_eq!((rig.get::<App>("a").is_none(), rig.maps()), (true, vec![]));
+    }
+}
+
+#[test]
+fn a_child_that_becomes_a_plain_one_stays_inventoried_while_it_is_held() {
+    let rig = Rig::running(Child::new("map", value_map).unowned());
+    rig.start(controller(Child::new("map", |_, _: &App| Ok(Desired::<ConfigMap>::hold("not now")))));
+    assert_eq!(rig.app().finalizers().len(), 1);
+    rig.remove();
+    assert_eq!((rig.get::<App>("a").is_none(), rig.maps()), (true, vec![]));
+}
