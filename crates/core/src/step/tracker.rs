@@ -68,6 +68,11 @@ impl Tracker {
         steps.iter().for_each(|step| self.retain(owner, step, &Tracks::new()));
     }
 
+    /// The tracks of all the owner's steps.
+    pub(crate) fn of(&self, owner: &Holder) -> impl Iterator<Item = &(Target, Selector)> {
+        self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values).flatten()
+    }
+
     /// The owners that track the object before or after `change`.
     pub(crate) fn woken_by(&self, change: &Change) -> BTreeSet<Holder> {
         let versions = || change.old.iter().chain(&change.new);

@@ -42,3 +42,26 @@ fn a_masked_error_keeps_the_delay_that_the_server_asked_for() {
     rig.advance(minutes(2));
     assert_eq!(rig.lines()[0], "Some(7s)");
 }
+
+#[test]
+fn the_secrets_that_an_owner_manages_or_tracks_are_masked_even_trimmed_and_no_others() {
+    let rig = Rig::new();
+    let secret = |name: &str| {
+        json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": {"role": name}},
+            "stringData": {"password": format!("pw-{name}\n")},
+        })
+    };
+    ["named", "listed", "other"].into_iter().for_each(|name| _ = rig.apply_json(secret(name)));
+    let refusal = ApiError::new(Reason::Invalid, "pw-own pw-named pw-listed pw-other");
+    rig.inject(Match::writes().of::<ConfigMap>(), refusal);
+    let own = Child::new("own", move |_, _: &App| Ok(serde_json::from_value::<Secret>(secret("own"))?));
+    let copy = Child::new_async("copy", async |view: &View, _: &App| {
+        view.get::<Secret>("named").await?;
+        view.list::<Secret>(kelson::object::Selector::default().equals("role", "listed")).await?;
+        Ok(map("x"))
+    });
+    rig.start(controller(sequence![own, copy]));
+    let ready = rig.condition("Ready");
+    assert!(ready.ends_with(": (secret) (secret) (secret) pw-other"), "{ready}");
+}

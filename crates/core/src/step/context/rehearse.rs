@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Context, secret_values::SecretValues};
 use crate::{
-    object::{Identity, Key, Kind, RawObject, marks},
-    port::{ApiError, Change, Operation, Reason, Request},
-    step::{Action, Error, FieldChange, Planned, plan::MASK},
+    object::{Identity, Key, Kind, RawObject},
+    port::{ApiError, Operation, Reason, Request},
+    step::{Action, Error, FieldChange, Planned, plan::MASK, tracker::Tracks},
 };
 
 impl Context {
@@ -49,7 +49,7 @@ impl Context {
         (entries, error.map(|error| error.reworded(|message| secrets.mask(message))))
     }
 
-    /// The values of the owner's Secrets, and of those that a plan has rehearsed. It reads every cached Secret.
+    /// The values of the owner's Secrets, and of those that a plan has rehearsed.
     pub(super) fn known_secrets(&self) -> SecretValues {
         let mut secrets = self.in_pass(|rehearsed: &mut SecretValues| rehearsed.clone());
         self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
@@ -60,14 +60,28 @@ impl Context {
     fn own_secrets(&self) -> Vec<RawObject> {
         let env = self.env();
         let watches = self.watches().into_iter().map(|(watch, _)| watch).chain(env.standing.iter().cloned());
+        let is_secret = |kind: &Kind| kind.is("", "Secret");
+        let tracks: Tracks = env
+            .tracker
+            .lock()
+            .of(&self.pass.holder)
+            .filter(|(target, _)| is_secret(&target.kind))
+            .cloned()
+            .collect();
         let mut own = Vec::new();
-        for watch in watches.filter(|watch| watch.kind().is("", "Secret")) {
+        for watch in watches.filter(|watch| is_secret(watch.kind())) {
             let Some(Ok(store)) = env.ports.cache.try_store(&watch) else { continue };
-            own.extend(store.list(None).into_iter().filter(|secret| {
-                let change = Change::new(watch.clone(), None, Some(secret.clone()));
-                secret.labels().get(marks::OWNER_LABEL).is_some_and(|uid| uid == self.uid())
-                    || env.tracker.lock().woken_by(&change).contains(&self.pass.holder)
-            }));
+            own.extend(store.owned_by(self.uid()));
+            for (target, selector) in tracks.iter().filter(|(target, _)| target.identity == *watch.identity())
+            {
+                let namespace = target.namespace.as_deref();
+                match &target.name {
+                    Some(name) => own.extend(store.get(&Key::new(namespace, name))),
+                    None => own.extend(
+                        store.list(namespace).into_iter().filter(|secret| selector.matches(&secret.labels())),
+                    ),
+                }
+            }
         }
         own
     }

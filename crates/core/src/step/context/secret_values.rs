@@ -18,7 +18,9 @@ impl SecretValues {
         for (_, value) in entries.flatten() {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
             let decoded = BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            let forms = decoded.into_iter().chain([text]).filter(|text| text.len() >= SHORTEST);
+            // A value that was read from a file ends in a newline, which a copy often lacks.
+            let forms = decoded.into_iter().chain([text]).flat_map(|text| [text.trim().to_owned(), text]);
+            let forms = forms.filter(|text| text.len() >= SHORTEST);
             self.0.extend(forms.flat_map(as_quoted).map(|text| (Reverse(text.len()), text)));
         }
     }
