@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Keeper, Slot, keeper::Owned, name_clash};
+use super::{Keeper, Slot, Usage, keeper::Owned, name_clash};
 use crate::{
     manage::Subject,
     object::{
         Identity, RawObject,
-        mark::{Mark, Provenance, is_under},
+        mark::{Mark, Provenance},
     },
     port::Query,
     step::{Context, Error, Result},
@@ -26,8 +26,15 @@ pub(super) enum Holder {
 struct Awaited(BTreeSet<String>);
 
 impl Keeper<'_> {
-    /// Asks the server. `mark` is the one that the object would get.
-    pub(super) async fn holder(&self, subject: &Subject<'_>, slot: &Slot<'_>, mark: &Mark) -> Result<Holder> {
+    /// Asks the server. `mark` is the one that the object would get, and `reads_own` says that its form was derived
+    /// from an object that the slot has under another name.
+    pub(super) async fn holder(
+        &self,
+        subject: &Subject<'_>,
+        slot: &Slot<'_>,
+        mark: &Mark,
+        reads_own: bool,
+    ) -> Result<Holder> {
         let Some(object) = self.cx.read_live(subject.identity, subject.served, subject.key).await? else {
             return Ok(Holder::Nobody);
         };
@@ -42,19 +49,21 @@ impl Keeper<'_> {
             && path != slot.path
         {
             let is_own = self.scope_of(&path).is_some();
-            let in_use = if is_own {
-                (slot.is_in_use)(&path)
-            } else {
-                // The claim to this name is ours, so a path that has made a claim wants another.
-                env.description.scopes.iter().any(|scope| is_under(&path, scope)) && !self.has_claimed(&path)
+            let in_use = match if is_own { (slot.usage)(&path) } else { self.usage_elsewhere(&path) } {
+                Usage::Wanted => true,
+                // The slot would trade its own values for another's, or write over what was to be retained.
+                // Within a block, it may pass to a node that retains it too.
+                Usage::Spare => reads_own || (old.retain && !(is_own && mark.retain)),
+                Usage::Free => false,
             };
             if in_use && old.uid == mark.uid && !object.is_terminating() {
                 self.cx.in_pass(|awaited: &mut Awaited| awaited.0.insert(object.uid().into()));
+                if is_own {
+                    return Err(name_clash(slot.kind, subject.key, &path, slot.path));
+                }
                 // An error would keep a later step from running, and so from ever giving the name up.
-                return match is_own {
-                    true => Err(name_clash(slot.kind, subject.key, &path, slot.path)),
-                    false => Ok(Holder::Step(path)),
-                };
+                self.wait_for(slot, &path, reads_own);
+                return Ok(Holder::Step(path));
             }
             // It moves to this path by its name, and brings no default name of its own.
             (old.path, old.born) = (slot.path.into(), None);

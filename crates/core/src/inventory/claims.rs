@@ -1,16 +1,43 @@
 //! Which path wants which name, during one pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Keeper, Slot};
 use crate::{
-    object::{Key, Kind, mark::Mark},
+    object::{
+        Key, Kind,
+        mark::{Mark, is_under},
+    },
     step::{Account, Error, Result},
 };
 
 /// The path that wants each object name in this pass, by cluster, group and kind.
 #[derive(Default)]
 struct Claims(BTreeMap<(Option<Account>, String, Key), String>);
+
+/// What a path makes of its object, when another asks for the name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Usage {
+    /// It may still want it.
+    Wanted,
+    /// It can do without it. It may be taken if that loses nothing.
+    Spare,
+    /// The path has left the code, or is in the same set.
+    Free,
+}
+
+/// The paths that wait for another step's object in this pass.
+#[derive(Default)]
+struct Waits(Vec<Wait>);
+
+struct Wait {
+    /// Those of the step that waits.
+    scopes: Vec<String>,
+    path: String,
+    holder: String,
+    /// Whether its new object is to be derived from the one that it has.
+    reads_own: bool,
+}
 
 impl Keeper<'_> {
     pub(super) fn claim(&self, slot: &Slot<'_>, key: &Key) -> Result {
@@ -29,8 +56,33 @@ impl Keeper<'_> {
         self.cx.in_pass(|claims: &mut Claims| claims.0.retain(|_, path| !is_void(path)));
     }
 
-    pub(super) fn has_claimed(&self, path: &str) -> bool {
-        self.cx.in_pass(|claims: &mut Claims| claims.0.values().any(|claimant| claimant == path))
+    /// Notes that `slot` waits for the name of the object at `holder`, a path of another step.
+    pub(super) fn wait_for(&self, slot: &Slot<'_>, holder: &str, reads_own: bool) {
+        let wait =
+            Wait { scopes: self.scopes.to_vec(), path: slot.path.into(), holder: holder.into(), reads_own };
+        self.cx.in_pass(|waits: &mut Waits| waits.0.push(wait));
+    }
+
+    /// What another step makes of its object at `path`. Wanting another name is not yet giving this one up: the
+    /// step removes the object itself, once it has the new one. But if it waits for this step, one has to yield.
+    pub(super) fn usage_elsewhere(&self, path: &str) -> Usage {
+        if !self.cx.env().description.scopes.iter().any(|scope| is_under(path, scope)) {
+            return Usage::Free;
+        }
+        self.cx.in_pass(|Waits(waits): &mut Waits| {
+            let first = waits.iter().filter(|wait| wait.path == path && !wait.reads_own);
+            let (mut next, mut visited): (Vec<_>, _) =
+                (first.map(|wait| &*wait.holder).collect(), BTreeSet::new());
+            while let Some(holder) = next.pop() {
+                if self.scope_of(holder).is_some() {
+                    return Usage::Spare;
+                }
+                let onward =
+                    waits.iter().filter(|wait| wait.scopes.iter().any(|scope| is_under(holder, scope)));
+                next.extend(onward.map(|wait| &*wait.holder).filter(|holder| visited.insert(*holder)));
+            }
+            Usage::Wanted
+        })
     }
 }
 

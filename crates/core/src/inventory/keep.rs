@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Keeper,
+    Keeper, Usage,
     adopt::{Holder, confirm_owner},
+    identify::text,
     keeper::Owned,
 };
 use crate::{
     manage::{Converged, Desired, Options, Subject, stamp},
-    object::{Key, Kind, RawObject, Served, mark::Mark, marks, name},
+    object::{Kind, RawObject, mark::Mark},
     port::Delete,
     status::Readiness,
     step::{Action, Error, Outcome, Result, View},
@@ -37,8 +38,8 @@ pub(crate) struct Slot<'a> {
     pub(crate) order: u32,
     pub(crate) ownership: Ownership,
     pub(crate) options: &'a Options,
-    /// Whether another path of the step's own scopes may still want its object.
-    pub(crate) is_in_use: &'a (dyn Fn(&str) -> bool + Sync),
+    /// What another path of the step's own scopes makes of its object.
+    pub(crate) usage: &'a (dyn Fn(&str) -> Usage + Sync),
 }
 
 /// What became of a slot.
@@ -145,11 +146,10 @@ impl Keeper<'_> {
                 path: slot.path,
                 options: slot.options,
             };
+            let seen = view.0.live_was_seen();
             let next = match holder {
-                Some(holder) => {
-                    self.refresh(&subject, &desired, &holder, &mark, view.0.live_was_seen()).await?
-                }
-                None => self.make(&subject, slot, desired, &mark, generated).await?,
+                Some(holder) => self.refresh(&subject, &desired, &holder, &mark, seen).await?,
+                None => self.make(&subject, slot, desired, &mark, generated, seen && live.is_some()).await?,
             };
             match next {
                 Round::Done(kept) => {
@@ -194,6 +194,7 @@ impl Keeper<'_> {
         desired: Value,
         mark: &Mark,
         generated: bool,
+        reads_own: bool,
     ) -> Result<Round> {
         if generated && let Some(found) = self.adopt_any(subject, mark).await? {
             return Ok(Round::Found(found));
@@ -210,7 +211,7 @@ impl Keeper<'_> {
             return Ok(Round::Done(Kept::Stored(created)));
         }
         // The cache sees only what has our label, so the server has to say who holds the name.
-        match self.holder(subject, slot, mark).await? {
+        match self.holder(subject, slot, mark, reads_own).await? {
             Holder::Nobody => Ok(Round::Gone),
             Holder::Ours(found) => Ok(Round::Found(found)),
             Holder::Step(path) => {
@@ -262,75 +263,6 @@ impl Keeper<'_> {
         }
         Ok(if gone { Round::Gone } else { waiting() })
     }
-
-    fn name(
-        &self,
-        slot: &Slot<'_>,
-        served: &Served,
-        desired: &Value,
-        born: &str,
-        known: &[Arc<Owned>],
-        attempt: u32,
-    ) -> Result<Key> {
-        let text = |field| text(desired, field);
-        let locate = |name: &str| self.cx.locate(served, &Key::new(text("namespace"), name));
-        match (text("name"), text("generateName")) {
-            (Some(name), _) => locate(name),
-            (None, Some(prefix)) => {
-                let fresh =
-                    locate(&name::generated_name(slot.kind, prefix, self.cx.uid(), slot.path, attempt))?;
-                let existing = known
-                    .iter()
-                    .map(|owned| &owned.object)
-                    .find(|object| object.namespace() == fresh.namespace());
-                Ok(existing.map_or(fresh, RawObject::key))
-            }
-            (None, None) => locate(&name::default_name(slot.kind, self.cx.key().name(), born)),
-        }
-    }
-
-    fn reference(&self, slot: &Slot<'_>, key: &Key) -> Result<Option<Value>> {
-        let (cx, owner) = (self.cx, self.cx.key());
-        let is_legal =
-            cx.account().is_local() && owner.namespace().is_none_or(|_| key.namespace() == owner.namespace());
-        if slot.ownership == Ownership::Required && !is_legal {
-            let why = "it is in another namespace, scope or cluster. Call `unowned` on the step to inventory it instead";
-            let message = format!("{} {key} cannot refer to its owner {owner}: {why}", slot.kind.name());
-            return Err(Error::terminal(message).with_reason("IllegalOwnerReference"));
-        }
-        let wanted = matches!(slot.ownership, Ownership::Required | Ownership::WhereLegal);
-        Ok((wanted && is_legal && !cx.is_annotated(marks::ORPHAN_ANNOTATION)).then(|| {
-            json!({
-                "apiVersion": cx.owner_kind().api_version(), "kind": cx.owner_kind().name(),
-                "name": owner.name(), "uid": cx.uid(), "controller": true,
-                // Blocking needs a right on the owner that another account has no reason to hold.
-                "blockOwnerDeletion": cx.account().is_operator(),
-            })
-        }))
-    }
-
-    fn mark(&self, slot: &Slot<'_>, key: &Key, born: String, referenced: bool) -> Mark {
-        let (cx, owner) = (self.cx, self.cx.key());
-        Mark {
-            version: None,
-            controller: cx.env().name.to_string(),
-            kind: Mark::kind_text(cx.owner_kind()),
-            namespace: owner.namespace().map(String::from),
-            name: owner.name().into(),
-            uid: cx.uid().into(),
-            path: slot.path.into(),
-            born: Some(born).filter(|born| born != slot.path),
-            order: slot.order,
-            referenced,
-            retain: slot.ownership == Ownership::Retained,
-            seal: Mark::seal_for(slot.kind, key.namespace(), key.name()),
-        }
-    }
-}
-
-/// A field of the metadata. The server treats an empty one as missing.
-fn text<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
-    object["metadata"][field].as_str().filter(|text| !text.is_empty())
 }
 
 /// How one round of [`Keeper::keep`] ended.

@@ -3,6 +3,7 @@
 mod adopt;
 mod claims;
 mod failures;
+mod identify;
 mod keep;
 mod keeper;
 mod ledger;
@@ -14,7 +15,7 @@ mod survey;
 mod sweep;
 mod vanished;
 
-pub(crate) use claims::name_clash;
+pub(crate) use claims::{Usage, name_clash};
 pub(crate) use failures::gather_briefly;
 pub(crate) use keep::{Kept, Ownership, Slot};
 pub(crate) use keeper::{AT_ONCE, Keeper, concurrently};

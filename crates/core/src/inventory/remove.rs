@@ -41,12 +41,9 @@ impl Keeper<'_> {
         } else if object.is_terminating() {
             Ok(false)
         } else {
+            // Someone may have just taken the reference away to keep the object, or another step may have taken it.
             let delete = Delete::new(Propagation::Background).if_uid(object.uid());
-            // Someone may have just taken the reference away, to keep the object.
-            let referenced = owned.provenance.controller.is_some();
-            subject
-                .delete(if referenced { delete.if_version(object.resource_version()) } else { delete })
-                .await
+            subject.delete(delete.if_version(object.resource_version())).await
         };
         match gone {
             Ok(gone) => Ok(if gone { Outcome::done() } else { owned.lingers() }),

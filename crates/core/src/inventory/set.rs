@@ -9,7 +9,7 @@ use futures::future::ready;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Keeper, Kept, Slot, concurrently, keep::MOST_ROUNDS, keeper::Owned};
+use super::{Keeper, Kept, Slot, Usage, concurrently, keep::MOST_ROUNDS, keeper::Owned};
 use crate::{
     manage::Desired,
     object::mark::{Provenance, is_under, join},
@@ -131,11 +131,12 @@ impl Keeper<'_> {
                 if let Some((_, kept)) = settled {
                     return kept;
                 }
-                let is_in_use = |path: &str| match forms.get(path) {
-                    Some(other) => may_contend(other, desired),
-                    None => (slot.is_in_use)(path),
+                let usage = |path: &str| match forms.get(path) {
+                    Some(other) if may_contend(other, desired) => Usage::Wanted,
+                    Some(_) => Usage::Free,
+                    None => (slot.usage)(path),
                 };
-                let slot = Slot { path: &path, is_in_use: &is_in_use, ..*slot };
+                let slot = Slot { path: &path, usage: &usage, ..*slot };
                 let render = |view: Arc<View>, _, live: Option<&Arc<Owned>>| {
                     view.0.see_live(seen.is_some());
                     let is_unseen =

@@ -7,7 +7,7 @@ use kube_core::ClusterResourceScope;
 
 use super::{Report, sync::Describe};
 use crate::{
-    inventory::{Keeper, Kept, Ledger, Ownership, Slot},
+    inventory::{Keeper, Kept, Ledger, Ownership, Slot, Usage},
     manage::Options,
     object::{Kind, Object, RawObject, Selector},
     status::Readiness,
@@ -118,7 +118,7 @@ impl Family {
 
     pub(super) fn slot(&self) -> Slot<'_> {
         let (kind, path, options) = (&self.kind, self.path(), &self.options);
-        Slot { kind, path, order: 0, ownership: self.ownership, options, is_in_use: &|_| false }
+        Slot { kind, path, order: 0, ownership: self.ownership, options, usage: &|_| Usage::Free }
     }
 
     /// Removes what the pass has not kept, and the step's own finalizer once nothing is left.

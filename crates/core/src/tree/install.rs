@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::install_order;
 use crate::{
-    inventory::{Keeper, Kept, Ownership, Slot, concurrently, gather_briefly},
+    inventory::{Keeper, Kept, Ownership, Slot, Usage, concurrently, gather_briefly},
     manage::{Desired, Options},
     object::{Key, Kind, Served, mark::Mark},
     port::Reason,
@@ -173,7 +173,7 @@ impl<'a> Install<'a> {
         }
         let (path, ownership) = (&self.path(item)?, Ownership::WhereLegal);
         let slot =
-            Slot { kind: &item.kind, path, order, ownership, options: self.options, is_in_use: &|_| false };
+            Slot { kind: &item.kind, path, order, ownership, options: self.options, usage: &|_| Usage::Free };
         self.keeper.keep(&slot, |_, _| ready(Ok(Desired::Object(item.json.clone())))).await
     }
 }

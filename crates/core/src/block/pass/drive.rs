@@ -12,7 +12,7 @@ use crate::{
         needs::Datum,
         schedule::{self, State, Vertex},
     },
-    inventory::{AT_ONCE, Keeper, gather_briefly, name_clash},
+    inventory::{AT_ONCE, Keeper, Usage, gather_briefly, name_clash},
     object::{mark::Mark, name},
     step::{Context, Error, Outcome, Result},
 };
@@ -124,7 +124,7 @@ impl<'a> BlockPass<'a> {
             match self.obstacle(index) {
                 Some(State::Off) => self.states[index] = State::Off,
                 None if matches!(node.work, Work::Input { .. }) => {
-                    let ran = self.job(index).run(&|_| true).await;
+                    let ran = self.job(index).run(&|_| Usage::Wanted).await;
                     self.finish(index, ran);
                 }
                 _ => {}
@@ -193,10 +193,13 @@ impl<'a> BlockPass<'a> {
                     }
                     None => {
                         let (job, may_be_on) = (self.job(index), &may_be_on);
-                        let is_in_use = move |path: &str| {
-                            layout.node_at(path).is_some_and(|other| other != index && may_be_on[other])
-                        };
-                        running.push(async move { (index, job.run(&is_in_use).await) });
+                        let usage =
+                            move |path: &str| match layout.node_at(path).filter(|other| *other != index) {
+                                Some(other) if may_be_on[other] => Usage::Wanted,
+                                Some(_) => Usage::Spare,
+                                None => Usage::Free,
+                            };
+                        running.push(async move { (index, job.run(&usage).await) });
                         continue;
                     }
                 },

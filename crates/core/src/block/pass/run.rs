@@ -14,7 +14,7 @@ use crate::{
         schedule::State,
         scope::{Call, Place},
     },
-    inventory::{Keeper, Kept, Members, Ownership, Slot, gather_briefly},
+    inventory::{Keeper, Kept, Members, Ownership, Slot, Usage, gather_briefly},
     manage::Desired,
     object::{RawObject, json::map_at},
     status::Readiness,
@@ -71,7 +71,7 @@ pub(super) struct Job<'a> {
     pub(super) data: Vec<Option<Datum>>,
 }
 
-type InUse<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+type UsageOf<'a> = &'a (dyn Fn(&str) -> Usage + Sync);
 
 impl Job<'_> {
     fn node(&self) -> &Spec {
@@ -100,13 +100,13 @@ impl Job<'_> {
         renames.try_fold(None, |inner, (input, name)| Ok(name(self.input(*input)?)?.or(inner)))
     }
 
-    pub(super) async fn run(&self, is_in_use: InUse<'_>) -> Ran {
+    pub(super) async fn run(&self, usage: UsageOf<'_>) -> Ran {
         let path = &*self.node().path;
         let span = tracing::info_span!("node", otel.name = path, path);
-        self.work(is_in_use).instrument(span).await.unwrap_or_else(Ran::failed)
+        self.work(usage).instrument(span).await.unwrap_or_else(Ran::failed)
     }
 
-    async fn work(&self, is_in_use: InUse<'_>) -> Result<Ran> {
+    async fn work(&self, usage: UsageOf<'_>) -> Result<Ran> {
         match &self.node().work {
             Work::Input { run, .. } => Ok(run(self.plain_call()?).await?.map(Ran::ready).unwrap_or_default()),
             Work::Value(run) => run(self.plain_call()?).await.map(Ran::ready),
@@ -118,8 +118,8 @@ impl Job<'_> {
                 let readiness = Readiness::worst(each.collect::<Result<Vec<_>>>()?);
                 Ok(Ran { objects, ..Ran::with(value, readiness) })
             }
-            Work::Object(objects, run) => Box::pin(self.object(objects, run, is_in_use)).await,
-            Work::Set(objects, run) => Box::pin(self.set(objects, run, is_in_use)).await,
+            Work::Object(objects, run) => Box::pin(self.object(objects, run, usage)).await,
+            Work::Set(objects, run) => Box::pin(self.set(objects, run, usage)).await,
             Work::External { reconcile, .. } => {
                 self.keeper.reserve_external(&self.node().path).await?;
                 if self.cx.skips_in_plan(&self.node().path) {
@@ -141,10 +141,10 @@ impl Job<'_> {
         retain.map_or(Ok(false), |retain| retain(self.input(self.node().edges[0].to)?))
     }
 
-    fn slot<'s>(&'s self, objects: &'s Objects, is_in_use: InUse<'s>) -> Result<Slot<'s>> {
+    fn slot<'s>(&'s self, objects: &'s Objects, usage: UsageOf<'s>) -> Result<Slot<'s>> {
         let ownership = if self.retains()? { Ownership::Retained } else { Ownership::WhereLegal };
         let (kind, options, order) = (&objects.kind, &objects.options, self.layout.orders[self.index]);
-        Ok(Slot { kind, path: &self.node().path, order, ownership, options, is_in_use })
+        Ok(Slot { kind, path: &self.node().path, order, ownership, options, usage })
     }
 
     fn transform(&self, objects: &Objects, desired: &mut Desired<Value>) -> Result {
@@ -155,12 +155,7 @@ impl Job<'_> {
             .try_for_each(|(input, transform)| transform(self.input(*input)?, &objects.kind, desired))
     }
 
-    async fn object(
-        &self,
-        objects: &Objects,
-        run: &Run<Desired<Value>>,
-        is_in_use: InUse<'_>,
-    ) -> Result<Ran> {
+    async fn object(&self, objects: &Objects, run: &Run<Desired<Value>>, usage: UsageOf<'_>) -> Result<Ran> {
         let renamed = &self.renamed()?;
         let render = |view: Arc<View>, born: String| async move {
             let place = Place { born, renamed: renamed.clone(), ..self.layout.place(self.index, view) };
@@ -170,7 +165,7 @@ impl Job<'_> {
             }
             self.transform(objects, &mut desired).map(|()| desired)
         };
-        let kept = self.keeper.keep(&self.slot(objects, is_in_use)?, render).await?;
+        let kept = self.keeper.keep(&self.slot(objects, usage)?, render).await?;
         if matches!(kept, Kept::Absent) {
             return Ok(Ran::default());
         }
@@ -179,12 +174,12 @@ impl Job<'_> {
         })
     }
 
-    async fn set(&self, objects: &Objects, run: &Run<Members>, is_in_use: InUse<'_>) -> Result<Ran> {
+    async fn set(&self, objects: &Objects, run: &Run<Members>, usage: UsageOf<'_>) -> Result<Ran> {
         let render = |view: Arc<View>, born: String| async move {
             let mut members = run(self.call(Place { born, ..self.layout.place(self.index, view) })?).await?;
             members.iter_mut().try_for_each(|(_, desired)| self.transform(objects, desired)).map(|()| members)
         };
-        let members = self.keeper.keep_set(&self.slot(objects, is_in_use)?, render).await?;
+        let members = self.keeper.keep_set(&self.slot(objects, usage)?, render).await?;
         gather_briefly(
             members.iter().map(|(_, kept)| kept.as_ref().map(|_| Outcome::done()).map_err(Clone::clone)),
         )?;
