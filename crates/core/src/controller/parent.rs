@@ -115,8 +115,9 @@ impl<P: Object> Parent<P> {
         Ledger::open(cx)?;
         let is_complete = |result: &Result<Outcome>| {
             result.as_ref().is_ok_and(|outcome| match cx.is_terminating() {
+                // A handler that swallows the error of a teardown gives that clean-up up.
                 true => outcome.is_done(),
-                false => !outcome.is_halted() && !outcome.is_waiting(),
+                false => !outcome.is_halted() && !outcome.is_waiting() && !cx.pass.state.lock().is_unfinished,
             })
         };
         let guarded = contain(async {

@@ -74,6 +74,8 @@ pub(crate) struct PassState {
     pub(crate) reports: Reports,
     /// The path of the first step that halted.
     pub(crate) halted_at: Option<Arc<str>>,
+    /// Whether a step has failed, halted or waited, whatever the steps around it made of that.
+    pub(crate) is_unfinished: bool,
     pub(crate) worker: Option<SemaphoreGuardArc>,
     /// Present when the pass is only planned.
     pub(crate) plan: Option<Vec<Planned>>,

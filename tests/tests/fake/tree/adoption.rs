@@ -132,3 +132,29 @@ fn a_retained_object_outlives_its_owner_and_only_a_namesake_adopts_it() {
     rig.settle();
     assert_eq!((rig.condition("Ready"), rig.map("data").uid()), ("True Ready".into(), uid));
 }
+
+#[test]
+fn a_pass_that_recovered_from_an_error_leaves_what_a_skipped_step_may_take_over() {
+    let data = |path| Child::new(path, |_, _: &App| Ok(named("data", "x"))).unowned();
+    let release = || {
+        let gate = step(
+            "gate",
+            async |_, app: &mut App| if app.spec.on { Ok(()) } else { Err(Error::terminal("shut")) },
+        );
+        let tree = recover(sequence![gate, data("new")], |_, _, _| Ok(Outcome::done()));
+        controller(tree).former_finalizer("old.example/hold")
+    };
+    for deletes in [false, true] {
+        let rig = Rig::running(with_finalizer("old.example/hold", data("old")));
+        let uid = rig.map("data").uid();
+        rig.start(release());
+        assert_eq!((rig.maps().len(), rig.app().finalizers().len()), (1, 2));
+        if deletes {
+            rig.remove();
+            assert_eq!((rig.get::<App>("a").is_none(), rig.maps()), (true, vec![]));
+        } else {
+            rig.change(|spec| spec.on = true);
+            assert_eq!((rig.map("data").uid(), rig.app().finalizers().len()), (uid, 1));
+        }
+    }
+}
