@@ -15,7 +15,12 @@ use crate::{
 };
 
 impl Owned {
+    /// Higher goes first. One that has lost its reference is released before all others: left for last, it would
+    /// make the rest of a teardown look like an orphaning.
     pub(super) fn order(&self) -> u32 {
+        if self.provenance.is_orphaned() {
+            return u32::MAX;
+        }
         self.provenance.mark.as_ref().map_or(0, |mark| mark.order)
     }
 

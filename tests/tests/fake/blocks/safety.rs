@@ -171,3 +171,36 @@ fn a_wish_to_retain_holds_in_the_teardown_of_an_erased_record() {
     cluster.settle();
     assert!(cluster.get::<Shop>("s").is_none() && cluster.get::<Secret>("s-m-data-1").is_some());
 }
+
+#[test]
+fn one_object_that_lost_its_reference_does_not_turn_a_teardown_into_an_orphaning() {
+    for is_going in [false, true] {
+        let cluster = with_shop(|_| {});
+        cluster.create_namespace("other");
+        let operator = cluster.run(|| {
+            inline(Block::new(|b| {
+                let kept = b.manage("kept", (), |_, ()| Ok(Secret::default()));
+                let far = b.manage("far", (), |_, ()| {
+                    let mut far = Secret::default();
+                    far.metadata.namespace = Some("other".into());
+                    Ok(far)
+                });
+                b.manage("user", (kept, far), |_, _| Ok(ConfigMap::default()));
+            }))
+        });
+        cluster.settle();
+        operator.crash();
+        cluster.edit::<Secret>("s-kept", |secret| secret.owner_references_mut().clear());
+        cluster.edit::<ConfigMap>("s-user", |map| map.finalizers_mut().push("example.com/hold".into()));
+        if is_going {
+            cluster.delete::<ConfigMap>("s-user");
+        }
+        cluster.delete::<Shop>("s");
+        operator.restart();
+        cluster.settle();
+        cluster.edit::<ConfigMap>("s-user", |map| map.finalizers_mut().clear());
+        cluster.settle();
+        let left: Vec<_> = cluster.list::<Secret>().iter().map(ResourceExt::name_any).collect();
+        assert_eq!((left, cluster.get::<Shop>("s").is_none()), (vec!["s-kept".into()], true));
+    }
+}
