@@ -1,5 +1,6 @@
 //! Blocks, through whole operators on the fake cluster. A Shop is the owner throughout.
 
+mod names;
 mod nodes;
 mod properties;
 mod safety;

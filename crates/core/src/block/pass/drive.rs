@@ -4,6 +4,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
     Layout,
+    contest::Contest,
     run::{Job, Ran},
 };
 use crate::{
@@ -176,7 +177,8 @@ impl<'a> BlockPass<'a> {
 
     async fn run_nodes(&mut self) {
         let layout = self.layout;
-        let may_be_on: Vec<_> = self.states.iter().map(|state| *state != State::Off).collect();
+        let contest = Contest::new(self.states.iter().map(|state| *state == State::Off));
+        let mut clashed = BTreeMap::new();
         let pending = |edge: &&schedule::Edge| self.states[edge.to] == State::Pending;
         let mut unmet: Vec<_> =
             layout.graph.nodes.iter().map(|node| node.edges.iter().filter(pending).count()).collect();
@@ -192,23 +194,43 @@ impl<'a> BlockPass<'a> {
                         index
                     }
                     None => {
-                        let (job, may_be_on) = (self.job(index), &may_be_on);
-                        let usage =
-                            move |path: &str| match layout.node_at(path).filter(|other| *other != index) {
-                                Some(other) if may_be_on[other] => Usage::Wanted,
-                                Some(_) => Usage::Spare,
-                                None => Usage::Free,
-                            };
+                        let (job, contest) = (self.job(index), &contest);
+                        let usage = move |path: &str| match layout.node_at(path) {
+                            Some(holder) if holder != index => contest.ask(index, holder),
+                            _ => Usage::Free,
+                        };
                         running.push(async move { (index, job.run(&usage).await) });
                         continue;
                     }
                 },
                 None => {
-                    let Some((index, ran)) = running.next().await else { return };
+                    let (index, ran) = match running.next().await {
+                        // The node that has the name may yet turn out not to want it.
+                        Some((index, ran)) if ran.error.is_some() && contest.was_refused(index) => {
+                            clashed.insert(index, ran);
+                            continue;
+                        }
+                        Some(finished) => finished,
+                        None => {
+                            due.extend(
+                                clashed
+                                    .extract_if(.., |index, _| contest.may_retry(*index))
+                                    .map(|(index, _)| index),
+                            );
+                            if !due.is_empty() {
+                                continue;
+                            }
+                            let Some(failed) = clashed.pop_first() else { return };
+                            failed
+                        }
+                    };
                     self.finish(index, ran);
                     index
                 }
             };
+            if self.is_current(index) {
+                contest.settle(index);
+            }
             for &dependent in &layout.dependents[index] {
                 unmet[dependent] -= 1;
                 if unmet[dependent] == 0 && self.states[dependent] == State::Pending {

@@ -1,5 +1,6 @@
 //! One pass over a block: deciding what is on, running it, and pruning what is not.
 
+mod contest;
 mod drive;
 mod layout;
 mod run;
