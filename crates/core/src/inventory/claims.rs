@@ -26,6 +26,11 @@ pub(crate) enum Usage {
     Free,
 }
 
+/// The steps that have said in this pass which paths they want: the scope of each, and those paths with their
+/// places in its list.
+#[derive(Default)]
+struct Lists(Vec<(String, BTreeMap<String, usize>)>);
+
 /// The paths that wait for another step's object in this pass.
 #[derive(Default)]
 struct Waits(Vec<Wait>);
@@ -56,6 +61,11 @@ impl Keeper<'_> {
         self.cx.in_pass(|claims: &mut Claims| claims.0.retain(|_, path| !is_void(path)));
     }
 
+    /// Says that these are all the paths that the step wants, so that a later step may take its other objects.
+    pub(crate) fn want_only(&self, paths: BTreeMap<String, usize>) {
+        self.cx.in_pass(|lists: &mut Lists| lists.0.push((self.cx.path().into(), paths)));
+    }
+
     /// Notes that `slot` waits for the name of the object at `holder`, a path of another step.
     pub(super) fn wait_for(&self, slot: &Slot<'_>, holder: &str, reads_own: bool) {
         let wait =
@@ -68,6 +78,12 @@ impl Keeper<'_> {
     pub(super) fn usage_elsewhere(&self, path: &str) -> Usage {
         if !self.cx.env().description.scopes.iter().any(|scope| is_under(path, scope)) {
             return Usage::Free;
+        }
+        let is_dropped = |Lists(lists): &mut Lists| {
+            lists.iter().any(|(scope, paths)| is_under(path, scope) && !paths.contains_key(path))
+        };
+        if self.cx.in_pass(is_dropped) {
+            return Usage::Spare;
         }
         self.cx.in_pass(|Waits(waits): &mut Waits| {
             let first = waits.iter().filter(|wait| wait.path == path && !wait.reads_own);

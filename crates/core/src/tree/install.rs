@@ -58,7 +58,7 @@ pub(super) async fn install(
         .map(|kind| async move { (kind, cx.discover(identity, kind).await.map_err(Error::from)) });
     let served = join_all(found).await.into_iter().collect();
     let mut pass = Install { cx, keeper, options, served, definitions: Vec::new() };
-    pass.check_duplicates(items)?;
+    keeper.want_only(pass.paths(items)?);
     pass.reserve(items.iter()).await?;
 
     let mut waves = BTreeMap::<_, Vec<_>>::new();
@@ -99,7 +99,8 @@ impl<'a> Install<'a> {
         Ok(format!("{}/{}/{key}", self.cx.path(), Mark::kind_text(kind)))
     }
 
-    fn check_duplicates(&self, items: &[Item]) -> Result {
+    /// The number of the object at each path. A duplicate is an error.
+    fn paths(&self, items: &[Item]) -> Result<BTreeMap<String, usize>> {
         let mut paths = BTreeMap::new();
         for (number, item) in (1..).zip(items) {
             if let Some(first) = paths.insert(self.path(item)?, number) {
@@ -107,7 +108,7 @@ impl<'a> Install<'a> {
                 return Err(Error::terminal(format!("objects {first} and {number} are both {kind} {name}")));
             }
         }
-        Ok(())
+        Ok(paths)
     }
 
     async fn reserve(&self, items: impl Iterator<Item = &'a Item>) -> Result {

@@ -108,3 +108,22 @@ fn an_unowned_object_that_has_changed_hands_is_not_deleted_from_a_stale_cache() 
     rig.set_items(&["y"]);
     assert_eq!(rig.maps(), ["x", "y"]);
 }
+
+/// As [`child`], as a list.
+fn list(path: &'static str, index: usize) -> Objects<App> {
+    Objects::new(path, move |_, app: &App| Ok(app.spec.items.get(index).map(|name| json!(named(name, path)))))
+}
+
+#[test]
+fn a_list_exchanges_objects_with_a_list_or_a_child_in_one_edit() {
+    for rig in [
+        Rig::running(sequence![list("first", 0), list("second", 1)]),
+        Rig::running(sequence![list("first", 0), child("second", 1)]),
+        Rig::running(sequence![child("first", 0), list("second", 1)]),
+    ] {
+        rig.set_items(&["x", "y"]);
+        rig.set_items(&["y", "x"]);
+        assert_eq!(rig.condition("Ready"), "True Ready");
+        assert_eq!(["y", "x"].map(|name| rig.value_of(name).unwrap()), ["first", "second"]);
+    }
+}
