@@ -146,3 +146,27 @@ pub(super) async fn confirm_owner(cx: &Context) -> Result {
     }
     Err(Error::conflict("the owner is being deleted"))
 }
+
+/// Whether this pass has seen that the server has the owner as the cache does.
+#[derive(Default)]
+struct IsCurrent(bool);
+
+/// Asks the server, once in a pass, before something is removed for a living owner. A watch that has fallen silent
+/// shows an old spec, which does not want what another leader has made for the new one.
+pub(super) async fn confirm_spec(cx: &Context) -> Result {
+    if cx.is_terminating() || cx.is_planning() || cx.in_pass(|known: &mut IsCurrent| known.0) {
+        return Ok(());
+    }
+    let stored = cx.read_live(&Identity::Operator, &cx.env().owners, cx.key()).await?;
+    let ours = cx.metadata();
+    // Some kinds have no generation, and the pass's own patches raise that of others.
+    let is_same = |stored: &RawObject| {
+        ours.resource_version.as_deref() == Some(stored.resource_version())
+            || (ours.generation.is_some() && ours.generation == stored.generation())
+    };
+    if !stored.is_some_and(|stored| stored.uid() == cx.uid() && is_same(&stored)) {
+        return Err(Error::conflict("the owner has changed"));
+    }
+    cx.in_pass(|known: &mut IsCurrent| known.0 = true);
+    Ok(())
+}

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Keeper, Usage,
-    adopt::{Holder, confirm_owner},
+    adopt::{Holder, confirm_owner, confirm_spec},
     identify::text,
     keeper::Owned,
 };
@@ -254,6 +254,7 @@ impl Keeper<'_> {
         let Some(propagation) = subject.options.recreate.filter(|_| !mark.retain) else {
             return Err(self.cx.write_failed("UpdateFailed", error));
         };
+        confirm_spec(self.cx).await?;
         self.state.lock().kept.insert(object.uid().into());
         let gone = subject.delete(Delete::new(propagation).if_uid(object.uid())).await?;
         if self.cx.is_planning() {

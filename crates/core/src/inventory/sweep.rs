@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{
-    Keeper, concurrently, gather_briefly,
+    Keeper,
+    adopt::confirm_spec,
+    concurrently, gather_briefly,
     keeper::Owned,
     ledger::{Entry, Ledger},
     survey::Survey,
@@ -104,6 +106,9 @@ impl Keeper<'_> {
             }
         }
 
+        if !waves.is_empty() {
+            confirm_spec(self.cx).await?;
+        }
         if orphaning && !externals.is_empty() {
             // Stored before the evidence is released, or a restarted operator would clean them up after all.
             externals.iter().for_each(|entry| Ledger::retire(self.cx, entry));

@@ -144,3 +144,29 @@ fn a_child_collected_before_the_cache_shows_its_owners_deletion_is_not_made_agai
     rig.advance(seconds(30));
     assert_eq!(rig.writes(), NOTHING);
 }
+
+#[test]
+fn a_new_leader_removes_nothing_for_a_spec_that_its_watch_has_missed() {
+    let operator = || {
+        let set = ChildSet::new("part", |_, app: &App| {
+            Ok(app.spec.items.clone().into_iter().map(|id| (id, map("x"))))
+        });
+        let fixed = Child::new("fixed", |_, app: &App| {
+            Ok(ConfigMap { immutable: Some(true), ..map(&app.spec.value) })
+        });
+        controller(sequence![set, fixed.recreate(Propagation::Background)])
+    };
+    let edits: [fn(&mut App); 2] =
+        [|app| app.spec.items.push("new".into()), |app| app.spec.value = "two".into()];
+    for edit in edits {
+        let rig = Rig::new();
+        let stale = rig.run(operator);
+        rig.settle();
+        rig.black_hole_watches(Match::any().of::<App>());
+        rig.edit("a", edit);
+        // What a leader with a sound watch makes of the edit wakes the other.
+        rig.start(operator());
+        assert_eq!(stale.calls(Match::verb(Verb::Delete)).len(), 0);
+        assert!(!stale.calls(Match::verb(Verb::Get).of::<App>()).is_empty());
+    }
+}
