@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Keeper,
-    adopt::{Holder, confirm_owner},
+    Keeper, Usage,
+    adopt::{Holder, confirm_owner, confirm_spec},
+    identify::text,
     keeper::Owned,
 };
 use crate::{
     manage::{Converged, Desired, Options, Subject, stamp},
-    object::{Key, Kind, RawObject, Served, mark::Mark, marks, name},
+    object::{Kind, RawObject, mark::Mark},
     port::Delete,
     status::Readiness,
     step::{Action, Error, Outcome, Result, View},
@@ -37,8 +38,8 @@ pub(crate) struct Slot<'a> {
     pub(crate) order: u32,
     pub(crate) ownership: Ownership,
     pub(crate) options: &'a Options,
-    /// Whether another path of the step's own scopes may still want its object.
-    pub(crate) is_in_use: &'a (dyn Fn(&str) -> bool + Sync),
+    /// What another path of the step's own scopes makes of its object.
+    pub(crate) usage: &'a (dyn Fn(&str) -> Usage + Sync),
 }
 
 /// What became of a slot.
@@ -75,7 +76,7 @@ impl Kept {
 }
 
 /// Enough for a rename, a stranger or two under a generated name, and a recreation.
-const MOST_ROUNDS: u32 = 8;
+pub(super) const MOST_ROUNDS: u32 = 8;
 
 impl Keeper<'_> {
     /// Makes the object at `slot` match what `render` returns. `render` is given a view that shows the live
@@ -86,15 +87,30 @@ impl Keeper<'_> {
         F: Fn(Arc<View>, String) -> Fut + Sync,
         Fut: Future<Output = Result<Desired<Value>>> + Send,
     {
+        self.keep_from(slot, None, |view, born, _| render(view, born)).await
+    }
+
+    /// As [`keep`](Self::keep), starting from an object that the snapshot lacks. `render` also gets the live object.
+    pub(super) async fn keep_from<F, Fut>(
+        &self,
+        slot: &Slot<'_>,
+        found: Option<Arc<Owned>>,
+        render: F,
+    ) -> Result<Kept>
+    where
+        F: Fn(Arc<View>, String, Option<&Arc<Owned>>) -> Fut + Sync,
+        Fut: Future<Output = Result<Desired<Value>>> + Send,
+    {
         let cx = self.cx;
         let known = self.find(slot.kind, slot.path, false).await;
         // With no such kind there is no such object, and none may be wanted.
         let mut known = if super::keeper::is_unknown_kind(&known) { Vec::new() } else { known? };
+        found.into_iter().for_each(|found| known.insert(0, found));
         let (mut live, mut attempt, mut gone) = (known.first().cloned(), 0, None);
         for _ in 0..MOST_ROUNDS {
             let born = live.as_deref().and_then(Owned::born).unwrap_or(slot.path).to_owned();
             let view = cx.showing(live.iter().map(|live| (String::new(), live.object.clone())).collect());
-            let mut desired = match render(view.clone(), born.clone()).await? {
+            let mut desired = match render(view.clone(), born.clone(), live.as_ref()).await? {
                 Desired::Object(desired) => desired,
                 Desired::Absent => return Ok(Kept::Absent),
                 Desired::Hold(why) => return self.hold(slot, &known, why).await,
@@ -130,14 +146,16 @@ impl Keeper<'_> {
                 path: slot.path,
                 options: slot.options,
             };
+            let seen = view.0.live_was_seen();
             let next = match holder {
-                Some(holder) => {
-                    self.refresh(&subject, &desired, &holder, &mark, view.0.live_was_seen()).await?
-                }
-                None => self.make(&subject, slot, desired, &mark, generated).await?,
+                Some(holder) => self.refresh(&subject, &desired, &holder, &mark, seen).await?,
+                None => self.make(&subject, slot, desired, &mark, generated, seen && live.is_some()).await?,
             };
             match next {
                 Round::Done(kept) => {
+                    if matches!(kept, Kept::Held { .. }) {
+                        self.keep_record();
+                    }
                     self.state.lock().kept.extend(kept.object().map(|object| object.uid().to_owned()));
                     return Ok(kept);
                 }
@@ -154,6 +172,7 @@ impl Keeper<'_> {
     }
 
     async fn hold(&self, slot: &Slot<'_>, known: &[Arc<Owned>], why: String) -> Result<Kept> {
+        self.keep_record();
         self.state.lock().held.insert(slot.path.into());
         self.state.lock().kept.extend(known.iter().map(|owned| owned.object.uid().to_owned()));
         let entries =
@@ -175,6 +194,7 @@ impl Keeper<'_> {
         desired: Value,
         mark: &Mark,
         generated: bool,
+        reads_own: bool,
     ) -> Result<Round> {
         if generated && let Some(found) = self.adopt_any(subject, mark).await? {
             return Ok(Round::Found(found));
@@ -191,7 +211,7 @@ impl Keeper<'_> {
             return Ok(Round::Done(Kept::Stored(created)));
         }
         // The cache sees only what has our label, so the server has to say who holds the name.
-        match self.holder(subject, slot, mark).await? {
+        match self.holder(subject, slot, mark, reads_own).await? {
             Holder::Nobody => Ok(Round::Gone),
             Holder::Ours(found) => Ok(Round::Found(found)),
             Holder::Step(path) => {
@@ -234,6 +254,7 @@ impl Keeper<'_> {
         let Some(propagation) = subject.options.recreate.filter(|_| !mark.retain) else {
             return Err(self.cx.write_failed("UpdateFailed", error));
         };
+        confirm_spec(self.cx).await?;
         self.state.lock().kept.insert(object.uid().into());
         let gone = subject.delete(Delete::new(propagation).if_uid(object.uid())).await?;
         if self.cx.is_planning() {
@@ -243,75 +264,6 @@ impl Keeper<'_> {
         }
         Ok(if gone { Round::Gone } else { waiting() })
     }
-
-    fn name(
-        &self,
-        slot: &Slot<'_>,
-        served: &Served,
-        desired: &Value,
-        born: &str,
-        known: &[Arc<Owned>],
-        attempt: u32,
-    ) -> Result<Key> {
-        let text = |field| text(desired, field);
-        let locate = |name: &str| self.cx.locate(served, &Key::new(text("namespace"), name));
-        match (text("name"), text("generateName")) {
-            (Some(name), _) => locate(name),
-            (None, Some(prefix)) => {
-                let fresh =
-                    locate(&name::generated_name(slot.kind, prefix, self.cx.uid(), slot.path, attempt))?;
-                let existing = known
-                    .iter()
-                    .map(|owned| &owned.object)
-                    .find(|object| object.namespace() == fresh.namespace());
-                Ok(existing.map_or(fresh, RawObject::key))
-            }
-            (None, None) => locate(&name::default_name(slot.kind, self.cx.key().name(), born)),
-        }
-    }
-
-    fn reference(&self, slot: &Slot<'_>, key: &Key) -> Result<Option<Value>> {
-        let (cx, owner) = (self.cx, self.cx.key());
-        let is_legal =
-            cx.account().is_local() && owner.namespace().is_none_or(|_| key.namespace() == owner.namespace());
-        if slot.ownership == Ownership::Required && !is_legal {
-            let why = "it is in another namespace, scope or cluster. Call `unowned` on the step to inventory it instead";
-            let message = format!("{} {key} cannot refer to its owner {owner}: {why}", slot.kind.name());
-            return Err(Error::terminal(message).with_reason("IllegalOwnerReference"));
-        }
-        let wanted = matches!(slot.ownership, Ownership::Required | Ownership::WhereLegal);
-        Ok((wanted && is_legal && !cx.is_annotated(marks::ORPHAN_ANNOTATION)).then(|| {
-            json!({
-                "apiVersion": cx.owner_kind().api_version(), "kind": cx.owner_kind().name(),
-                "name": owner.name(), "uid": cx.uid(), "controller": true,
-                // Blocking needs a right on the owner that another account has no reason to hold.
-                "blockOwnerDeletion": cx.account().is_operator(),
-            })
-        }))
-    }
-
-    fn mark(&self, slot: &Slot<'_>, key: &Key, born: String, referenced: bool) -> Mark {
-        let (cx, owner) = (self.cx, self.cx.key());
-        Mark {
-            version: None,
-            controller: cx.env().name.to_string(),
-            kind: Mark::kind_text(cx.owner_kind()),
-            namespace: owner.namespace().map(String::from),
-            name: owner.name().into(),
-            uid: cx.uid().into(),
-            path: slot.path.into(),
-            born: Some(born).filter(|born| born != slot.path),
-            order: slot.order,
-            referenced,
-            retain: slot.ownership == Ownership::Retained,
-            seal: Mark::seal_for(slot.kind, key.namespace(), key.name()),
-        }
-    }
-}
-
-/// A field of the metadata. The server treats an empty one as missing.
-fn text<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
-    object["metadata"][field].as_str().filter(|text| !text.is_empty())
 }
 
 /// How one round of [`Keeper::keep`] ended.

@@ -15,7 +15,12 @@ use crate::{
 };
 
 impl Owned {
+    /// Higher goes first. One that has lost its reference is released before all others: left for last, it would
+    /// make the rest of a teardown look like an orphaning.
     pub(super) fn order(&self) -> u32 {
+        if self.provenance.is_orphaned() {
+            return u32::MAX;
+        }
         self.provenance.mark.as_ref().map_or(0, |mark| mark.order)
     }
 
@@ -41,12 +46,9 @@ impl Keeper<'_> {
         } else if object.is_terminating() {
             Ok(false)
         } else {
+            // Someone may have just taken the reference away to keep the object, or another step may have taken it.
             let delete = Delete::new(Propagation::Background).if_uid(object.uid());
-            // Someone may have just taken the reference away, to keep the object.
-            let referenced = owned.provenance.controller.is_some();
-            subject
-                .delete(if referenced { delete.if_version(object.resource_version()) } else { delete })
-                .await
+            subject.delete(delete.if_version(object.resource_version())).await
         };
         match gone {
             Ok(gone) => Ok(if gone { Outcome::done() } else { owned.lingers() }),

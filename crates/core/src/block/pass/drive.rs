@@ -4,6 +4,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
     Layout,
+    contest::Contest,
     run::{Job, Ran},
 };
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
         needs::Datum,
         schedule::{self, State, Vertex},
     },
-    inventory::{AT_ONCE, Keeper, gather_briefly, name_clash},
+    inventory::{AT_ONCE, Keeper, Usage, gather_briefly, name_clash},
     object::{mark::Mark, name},
     step::{Context, Error, Outcome, Result},
 };
@@ -124,7 +125,7 @@ impl<'a> BlockPass<'a> {
             match self.obstacle(index) {
                 Some(State::Off) => self.states[index] = State::Off,
                 None if matches!(node.work, Work::Input { .. }) => {
-                    let ran = self.job(index).run(&|_| true).await;
+                    let ran = self.job(index).run(&|_| Usage::Wanted).await;
                     self.finish(index, ran);
                 }
                 _ => {}
@@ -176,7 +177,8 @@ impl<'a> BlockPass<'a> {
 
     async fn run_nodes(&mut self) {
         let layout = self.layout;
-        let may_be_on: Vec<_> = self.states.iter().map(|state| *state != State::Off).collect();
+        let contest = Contest::new(self.states.iter().map(|state| *state == State::Off));
+        let mut clashed = BTreeMap::new();
         let pending = |edge: &&schedule::Edge| self.states[edge.to] == State::Pending;
         let mut unmet: Vec<_> =
             layout.graph.nodes.iter().map(|node| node.edges.iter().filter(pending).count()).collect();
@@ -192,20 +194,43 @@ impl<'a> BlockPass<'a> {
                         index
                     }
                     None => {
-                        let (job, may_be_on) = (self.job(index), &may_be_on);
-                        let is_in_use = move |path: &str| {
-                            layout.node_at(path).is_some_and(|other| other != index && may_be_on[other])
+                        let (job, contest) = (self.job(index), &contest);
+                        let usage = move |path: &str| match layout.node_at(path) {
+                            Some(holder) if holder != index => contest.ask(index, holder),
+                            _ => Usage::Free,
                         };
-                        running.push(async move { (index, job.run(&is_in_use).await) });
+                        running.push(async move { (index, job.run(&usage).await) });
                         continue;
                     }
                 },
                 None => {
-                    let Some((index, ran)) = running.next().await else { return };
+                    let (index, ran) = match running.next().await {
+                        // The node that has the name may yet turn out not to want it.
+                        Some((index, ran)) if ran.error.is_some() && contest.was_refused(index) => {
+                            clashed.insert(index, ran);
+                            continue;
+                        }
+                        Some(finished) => finished,
+                        None => {
+                            due.extend(
+                                clashed
+                                    .extract_if(.., |index, _| contest.may_retry(*index))
+                                    .map(|(index, _)| index),
+                            );
+                            if !due.is_empty() {
+                                continue;
+                            }
+                            let Some(failed) = clashed.pop_first() else { return };
+                            failed
+                        }
+                    };
                     self.finish(index, ran);
                     index
                 }
             };
+            if self.is_current(index) {
+                contest.settle(index);
+            }
             for &dependent in &layout.dependents[index] {
                 unmet[dependent] -= 1;
                 if unmet[dependent] == 0 && self.states[dependent] == State::Pending {
