@@ -44,16 +44,9 @@ impl Context {
     /// A server or webhook may quote what it rejects, and any object may hold a copy of a Secret's value.
     fn without_secrets(&self, error: ApiError, request: &Request) -> ApiError {
         let Some(body) = request.body() else { return error };
-        // These come in numbers, from a healthy pass or an overloaded server, and quote at most a name.
-        let is_routine = matches!(
-            error.reason(),
-            Reason::Conflict
-                | Reason::AlreadyExists
-                | Reason::NotFound
-                | Reason::TooManyRequests
-                | Reason::Timeout
-                | Reason::Unavailable
-        );
+        // These are part of a healthy pass, and quote only a name.
+        let is_routine =
+            matches!(error.reason(), Reason::Conflict | Reason::AlreadyExists | Reason::NotFound);
         let mut secrets = if is_routine { SecretValues::default() } else { self.known_secrets() };
         if request.served.kind().is("", "Secret") {
             secrets.learn(body);
