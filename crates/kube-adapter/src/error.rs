@@ -43,13 +43,19 @@ impl fmt::Debug for Error {
     }
 }
 
+/// An error and then its causes.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
 /// An error and its causes on one line, leaving out those that an outer message already quotes.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let all = || iter::successors(Some(error), |&error| error.source());
-    if let Some(text) = all().find_map(without_plugin_output) {
+    if let Some(text) = causes(error).find_map(without_plugin_output) {
         return text;
     }
-    all().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+    causes(error).skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
         if text.contains(&cause) { text } else { format!("{text}: {cause}") }
     })
 }

@@ -117,7 +117,7 @@ impl<P: Object> Parent<P> {
             result.as_ref().is_ok_and(|outcome| match cx.is_terminating() {
                 // A handler that swallows the error of a teardown gives that clean-up up.
                 true => outcome.is_done(),
-                false => !outcome.is_halted() && !outcome.is_waiting() && !cx.pass.state.lock().is_unfinished,
+                false => outcome.is_finished() && !cx.pass.state.lock().is_unfinished,
             })
         };
         let guarded = contain(async {

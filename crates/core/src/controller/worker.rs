@@ -257,7 +257,7 @@ impl Worker {
         result
     }
 
-    /// Those that are left wait for the next pass.
+    /// Settles the objects that have vanished, and keeps those that are left for the next pass.
     async fn settle(&self, cx: &Context, mut vanished: Vec<Vanished>) -> Result {
         let result = Vanished::settle_all(cx, &mut vanished).await;
         vanished.into_iter().for_each(|object| self.suspect(cx.key(), object));

@@ -70,7 +70,7 @@ impl<P: Send + 'static> Nested<P> {
         if result.as_ref().is_ok_and(Outcome::is_halted) {
             cx.pass.state.lock().halted_at.get_or_insert_with(|| self.path.clone());
         }
-        if !result.as_ref().is_ok_and(|outcome| !outcome.is_halted() && !outcome.is_waiting()) {
+        if !result.as_ref().is_ok_and(Outcome::is_finished) {
             cx.pass.state.lock().is_unfinished = true;
         }
         cx.refresh(owner);

@@ -82,6 +82,11 @@ impl Outcome {
         *self == Self::done()
     }
 
+    /// Whether it neither halted nor waits. It may still ask for another pass.
+    pub(crate) fn is_finished(&self) -> bool {
+        !self.halted && !self.waiting
+    }
+
     pub(crate) fn why(&self) -> Option<&str> {
         self.why.as_deref()
     }

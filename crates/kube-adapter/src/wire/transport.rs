@@ -1,4 +1,4 @@
-use std::{borrow::Cow, error::Error, fmt::Display, iter, sync::Arc, time::Duration};
+use std::{borrow::Cow, error::Error, fmt::Display, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -11,7 +11,10 @@ use kube::{Client, client::Body};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{status::Status, url::Url};
-use crate::{error::with_causes, metrics::HostMetrics};
+use crate::{
+    error::{causes, with_causes},
+    metrics::HostMetrics,
+};
 
 pub(super) const JSON: &str = "application/json";
 const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user");
@@ -161,10 +164,6 @@ impl Transport {
 
 pub(super) fn broken_off(server: &str, error: &(dyn Error + 'static)) -> ApiError {
     ApiError::new(Reason::Unavailable, format!("the reply of {server} broke off: {}", root_cause(error)))
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&error| error.source())
 }
 
 /// The layers above it only name themselves.

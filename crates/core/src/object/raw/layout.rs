@@ -1,7 +1,5 @@
 //! One buffer that holds an object's header and its JSON.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, de::Error as _};
 use serde_json::value::RawValue;
 
@@ -54,7 +52,7 @@ impl Layout {
         );
         let mut ends = [0; 5];
         for (end, name) in ends.iter_mut().zip(["namespace", "name", "uid", "resourceVersion"]) {
-            text.push_str(&string(field(name))?);
+            text.push_str(&decode::<Text>(field(name))?.0);
             *end = text.len() as u32;
         }
         text.push_str(&owner);
@@ -124,13 +122,6 @@ impl Layout {
 
 fn decode<'a, T: Deserialize<'a> + Default>(json: Option<&'a str>) -> serde_json::Result<T> {
     json.map_or(Ok(None), serde_json::from_str).map(Option::unwrap_or_default)
-}
-
-fn string(json: Option<&str>) -> serde_json::Result<Cow<'_, str>> {
-    match json.and_then(|json| json.strip_prefix('"')?.strip_suffix('"')) {
-        Some(plain) if !plain.contains('\\') => Ok(plain.into()),
-        _ => decode::<Text>(json).map(|text| text.0),
-    }
 }
 
 fn push_string(text: &mut String, string: &str) -> serde_json::Result<()> {
