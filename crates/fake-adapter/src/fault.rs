@@ -29,6 +29,7 @@ pub(crate) enum Action {
     After(Hook),
     Mutate(Arc<dyn Fn(&mut Value) + Send + Sync>),
     Crash,
+    CrashBefore,
     LateEvents(Duration),
 }
 
@@ -75,6 +76,12 @@ impl Fault {
         Self(Action::Crash)
     }
 
+    /// The calling process [crashes](crate::Process::crash) as it sends the call, which never arrives. What it has
+    /// just done outside the cluster is then done, and not recorded.
+    pub fn crash_before() -> Self {
+        Self(Action::CrashBefore)
+    }
+
     /// Watches, open ones too, deliver each event this much later, in order. The match counts events.
     pub fn late_events(duration: Duration) -> Self {
         Self(Action::LateEvents(duration))
@@ -99,6 +106,7 @@ impl fmt::Debug for Fault {
             Action::After(_) => f.write_str("hook after"),
             Action::Mutate(_) => f.write_str("mutating hook"),
             Action::Crash => f.write_str("crash"),
+            Action::CrashBefore => f.write_str("crash before"),
             Action::LateEvents(duration) => write!(f, "events late by {duration:?}"),
         }
     }

@@ -33,6 +33,10 @@ pub(crate) fn needs_version(kind: &Kind) -> bool {
 pub(crate) struct Addresses(u32);
 
 impl Addresses {
+    pub(crate) fn skip(&mut self, count: u32) {
+        self.0 += count;
+    }
+
     fn next(&mut self) -> u32 {
         self.0 += 1;
         self.0

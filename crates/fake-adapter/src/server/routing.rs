@@ -212,6 +212,11 @@ impl Server {
         self.store.version()
     }
 
+    /// Leaves the next Service addresses and node ports unused.
+    pub(crate) fn skip_addresses(&mut self, count: u32) {
+        self.addresses.skip(count);
+    }
+
     pub(crate) fn compact(&mut self) {
         self.store.compact();
     }

@@ -102,6 +102,7 @@ impl Link {
             match action {
                 Action::Stall(duration) => self.travel(*duration, deadline).await?,
                 Action::Before(hook) => Cluster::lend(world, host, |cluster| hook(cluster, &call)),
+                Action::CrashBefore => self.process.crash(),
                 Action::Fail(error) => refusal = Some(error.clone()),
                 _ => {}
             }

@@ -14,7 +14,10 @@ use tokio::{
 };
 
 use super::{Host, pulse::Pulse};
-use crate::{kit::Taps, random::Random};
+use crate::{
+    kit::{Outside, Taps},
+    random::Random,
+};
 
 /// 2030-01-01T00:00:00Z.
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -39,6 +42,7 @@ pub(crate) struct World {
     pub(crate) executor: Weak<Executor>,
     pub(crate) pulse: Pulse,
     pub(crate) taps: Taps,
+    pub(crate) outside: Outside,
     pub(super) handle: Handle,
     start: Instant,
     seeds: Mutex<Random>,
@@ -60,6 +64,7 @@ impl World {
             executor: Arc::downgrade(&executor),
             pulse: Pulse::default(),
             taps: Taps::default(),
+            outside: Outside::default(),
             handle,
             start,
             seeds,

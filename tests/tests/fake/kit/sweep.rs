@@ -1,6 +1,6 @@
 //! What the sweep tries, what it allows for, and what it prints.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use kelson::prelude::*;
 use kelson_fake::Sweep;
 
@@ -47,6 +47,16 @@ fn it_allows_for_generated_names_secrets_times_and_what_is_made_from_them() {
     let tree =
         move || sequence![Child::new("login", login), Child::new("one", ticket), Child::new("two", ticket)];
     lifecycle(move || Controller::new("app", tree())).run();
+}
+
+#[test]
+fn it_allows_for_services_that_get_each_others_addresses() {
+    let services = |_: &Context, _: &App| {
+        let spec = serde_json::json!({"type": "NodePort", "ports": [{"port": 80}]});
+        let service = Service { spec: Some(serde_json::from_value(spec)?), ..Default::default() };
+        Ok([("one", service.clone()), ("two", service)])
+    };
+    lifecycle(move || Controller::new("app", ChildSet::new("services", services))).run();
 }
 
 #[test]

@@ -67,6 +67,9 @@ impl<'a> Trial<'a> {
             cluster.advance(Duration::from_secs(3671));
         }
         sweep.given.iter().for_each(|prepare| prepare(&cluster));
+        if is_other {
+            cluster.host.lock().server.skip_addresses(1000);
+        }
         let make = sweep.operator.clone();
         let operator = (sweep.launch)(cluster.launch(move || make())).spawn();
         let remotes = cluster.world.remotes().into_iter().map(|host| cluster.remote(&host.name));
