@@ -26,9 +26,9 @@ impl Example {
 
     fn add_to(self, operator: Operator) -> Operator {
         match self {
-            Self::Site => operator.controller(site::controller()),
-            Self::Shop => operator.controller(shop::controller()),
-            Self::Extension => operator.controller(extension::controller()),
+            Self::Site => operator.controller(site::controller().crd()),
+            Self::Shop => operator.controller(shop::controller().crd()).crd(blocks::Database::crd()),
+            Self::Extension => operator.controller(extension::controller().crd()),
         }
     }
 }
@@ -41,5 +41,5 @@ pub fn operator(examples: &[Example]) -> Operator {
 
 /// The CRD of every kind that the examples use.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![site::Site::crd(), shop::Shop::crd(), extension::Extension::crd(), blocks::Database::crd()]
+    operator(Example::ALL).crds()
 }

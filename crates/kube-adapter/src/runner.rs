@@ -11,6 +11,7 @@ use kelson::{
 };
 use kelson_cache::Informers;
 use kube::Config;
+use prometheus_client::registry::Registry;
 use tokio::{sync::oneshot, task::JoinSet};
 
 use crate::{
@@ -58,7 +59,8 @@ pub struct Runner {
     config: Config,
     clusters: BTreeMap<Arc<str>, Config>,
     request_timeout: Duration,
-    probes: Option<(SocketAddr, Arc<Prometheus>)>,
+    metrics_addr: Option<SocketAddr>,
+    metrics: Arc<Prometheus>,
 }
 
 impl std::fmt::Debug for Runner {
@@ -81,13 +83,37 @@ impl Runner {
 
     /// A runner for the cluster that `config` describes.
     pub fn new(config: Config) -> Self {
-        Self { config, clusters: BTreeMap::new(), request_timeout: Duration::from_secs(30), probes: None }
+        Self {
+            config,
+            clusters: BTreeMap::new(),
+            request_timeout: Duration::from_secs(30),
+            metrics_addr: None,
+            metrics: Arc::new(Prometheus::new()),
+        }
     }
 
     /// Serves `/metrics`, `/healthz` and `/readyz` on this address, over plain HTTP. Without one, nothing is
     /// served or measured.
     pub fn metrics_addr(mut self, addr: impl Into<SocketAddr>) -> Self {
-        self.probes = Some((addr.into(), Arc::new(Prometheus::new())));
+        self.metrics_addr = Some(addr.into());
+        self
+    }
+
+    /// Serves the series of this registry on `/metrics` too. Their names must differ from Kelson's.
+    ///
+    /// ```no_run
+    /// use kelson_kube::{Runner, prometheus_client::{metrics::counter::Counter, registry::Registry}};
+    ///
+    /// # async fn example(operator: kelson::Operator) -> Result<(), kelson_kube::Error> {
+    /// let (mut registry, backups) = (Registry::default(), Counter::<u64>::default());
+    /// registry.register("db_backups", "Backups that were started", backups.clone());
+    /// // A step gets the counter with `cx.value::<Counter>()`.
+    /// let operator = operator.value(backups);
+    /// Runner::infer().await?.metrics_addr(([0, 0, 0, 0], 8080)).metrics(registry).run(operator).await
+    /// # }
+    /// ```
+    pub fn metrics(self, registry: Registry) -> Self {
+        self.metrics.add(registry);
         self
     }
 
@@ -157,7 +183,7 @@ impl Runner {
 
     /// Uncached connections to the clusters. Each call makes new connection pools.
     pub fn connector(&self) -> Arc<dyn Connector> {
-        let metrics = self.probes.as_ref().map(|(_, metrics)| metrics.requests().clone());
+        let metrics = self.metrics_addr.map(|_| self.metrics.requests().clone());
         Arc::new(Clusters::new(&self.config, &self.clusters, self.request_timeout, metrics))
     }
 
@@ -172,8 +198,8 @@ impl Runner {
 
     fn ports_over(&self, connector: Arc<dyn Connector>) -> Ports {
         let runtime = Arc::new(Tokio::current());
-        let metrics: Arc<dyn Metrics> = match &self.probes {
-            Some((_, metrics)) => metrics.clone(),
+        let metrics: Arc<dyn Metrics> = match self.metrics_addr {
+            Some(_) => self.metrics.clone(),
             None => Arc::new(()),
         };
         Ports::new(Informers::new(connector, runtime.clone(), metrics.clone()), runtime, metrics)
@@ -189,8 +215,8 @@ impl Runner {
                 .await
                 .map_err(|error| Error::Config { message: error.to_string() })?;
         }
-        let server = match &self.probes {
-            Some((addr, metrics)) => Some(ProbeServer::start(*addr, metrics.clone()).await?),
+        let server = match self.metrics_addr {
+            Some(addr) => Some(ProbeServer::start(addr, self.metrics.clone()).await?),
             None => None,
         };
         Ok((self.ports_over(connector), server))

@@ -1,10 +1,11 @@
 use std::{any::TypeId, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
-use kube_core::NamespaceResourceScope;
+use kube_core::{CustomResourceExt, NamespaceResourceScope};
 
 use super::{
     Watch,
+    catalog::{MakeCrd, OwnerType},
     parent::Parent,
     settings::{Blueprint, Settings},
     watch::shielded,
@@ -32,6 +33,7 @@ use crate::{
 pub struct Controller<P> {
     parent: Parent<P>,
     settings: Settings,
+    crd: Option<MakeCrd>,
 }
 
 opaque_debug!(Controller<P>);
@@ -55,7 +57,19 @@ impl<P: Object> Controller<P> {
             reader: PendingReader::new(),
             description: Default::default(),
         };
-        Self { parent: Parent::new(tree), settings }
+        Self { parent: Parent::new(tree), settings, crd: None }
+    }
+
+    /// Says that this operator defines the owner's kind, so that its CRD is among [`Operator::crds`] and is
+    /// installed with the operator. Leave it out for a kind that someone else defines.
+    ///
+    /// [`Operator::crds`]: super::Operator::crds
+    pub fn crd(mut self) -> Self
+    where
+        P: CustomResourceExt,
+    {
+        self.crd = Some(P::crd);
+        self
     }
 
     /// Says where the owner keeps its conditions. Without it, none are stored, not even `Ready`.
@@ -204,8 +218,12 @@ impl<P: Object> Controller<P> {
         self
     }
 
+    pub(super) fn owner_type(&self) -> OwnerType {
+        OwnerType::of::<P>(&self.settings.name, self.crd)
+    }
+
     pub(super) fn set_up(self) -> Blueprint {
-        let Self { mut parent, mut settings } = self;
+        let Self { mut parent, mut settings, .. } = self;
         let mut setup = Setup::root(&mut settings.description);
         if !name::is_dns_label(&settings.name) {
             setup.fail("its name is not a DNS label: use a-z, 0-9 and -, at most 63");

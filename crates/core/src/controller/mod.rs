@@ -1,6 +1,7 @@
 //! What runs a tree: the parent reconciler, the work queue, the loop and leader election.
 
 mod builder;
+mod catalog;
 mod events;
 mod graph;
 mod leader;
@@ -8,6 +9,7 @@ mod once;
 mod operator;
 mod parent;
 mod plan;
+mod plan_order;
 mod queue;
 mod rbac;
 mod routing;
@@ -20,6 +22,8 @@ mod watch;
 mod worker;
 
 pub use builder::Controller;
+#[doc(hidden)]
+pub use catalog::OwnerType;
 pub use graph::Graph;
 pub use leader::LeaderElection;
 pub use operator::Operator;

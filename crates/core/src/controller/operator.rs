@@ -2,6 +2,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{
     Controller, LeaderElection,
+    catalog::Catalog,
     settings::{Blueprint, Reach},
 };
 use crate::{
@@ -21,6 +22,7 @@ pub struct Operator {
     pub(super) election: Option<LeaderElection>,
     pub(super) events: bool,
     pub(super) grace: Duration,
+    pub(super) catalog: Catalog,
 }
 
 opaque_debug!(Operator);
@@ -29,11 +31,20 @@ impl Operator {
     /// An operator with no controllers yet.
     pub fn new() -> Self {
         let (reach, values, grace) = (Reach::default(), Values::default(), Duration::from_secs(25));
-        Self { controllers: Vec::new(), reach, values, election: None, events: true, grace }
+        Self {
+            controllers: Vec::new(),
+            reach,
+            values,
+            election: None,
+            events: true,
+            grace,
+            catalog: Catalog::default(),
+        }
     }
 
     /// Adds a controller, and sets its tree up.
     pub fn controller<P: Object>(mut self, controller: Controller<P>) -> Self {
+        self.catalog.owners.push(controller.owner_type());
         self.controllers.push(controller.set_up());
         self
     }

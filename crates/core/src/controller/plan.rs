@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Operator, worker::Worker};
+use super::{Operator, plan_order::in_tree_order, worker::Worker};
 use crate::{
     object::{
         Identity, Key, Kind, RawObject,
@@ -29,7 +29,8 @@ pub struct Plan {
     pub key: Key,
     /// Whether the owner is not in the cluster yet. Its UID, and generated names, will then be others.
     pub is_new: bool,
-    /// Its writes, and what a dry run cannot know, in order.
+    /// Its writes, and what a dry run cannot know: in the order of the tree, then by object, with the changes to the
+    /// owner last. The order does not depend on which reply came first.
     pub entries: Vec<Planned>,
     /// The error that it would end with.
     pub error: Option<Error>,
@@ -77,13 +78,16 @@ impl Operator {
     async fn plan_each(self, ports: &Ports, owners: Vec<Value>, namespace: &str) -> Result<Vec<Plan>> {
         let given: Vec<_> = owners.iter().map(RawObject::from_value).collect::<Result<_, _>>()?;
         let kinds: Vec<_> = given.iter().map(|owner| owner.kind().clone()).collect();
+        let outlines = self.outlines();
         let workers = self.events(false).start_for(ports, &kinds).await?;
         let mut plans = Vec::new();
         for (json, owner) in owners.iter().zip(given) {
             for worker in workers.iter().filter(|worker| worker.env.owners.kind() == owner.kind()) {
                 let namespace = owner.namespace().unwrap_or(namespace);
                 let key = Key::new(worker.env.owners.is_namespaced().then_some(namespace), owner.name());
-                plans.push(plan_one(worker, key, json.clone()).await?);
+                let plan = plan_one(worker, key, json.clone()).await?;
+                plans
+                    .push(Plan { entries: in_tree_order(plan.entries, &outlines[&plan.controller]), ..plan });
             }
         }
         Ok(plans)

@@ -18,7 +18,7 @@ impl Operator {
     /// Adapters call this.
     pub async fn run(self, ports: Ports, shutdown: impl Future<Output = ()> + Send) -> Result<(), RunError> {
         self.check()?;
-        let Self { controllers, reach, values, election, events, grace } = self;
+        let Self { controllers, reach, values, election, events, grace, .. } = self;
         let elector =
             election.map(|election| Arc::new(Elector::new(election.or_namespace("default"), ports.clone())));
         let fence = elector.clone().map(|elector| Arc::new(move || elector.remaining()) as Fence);

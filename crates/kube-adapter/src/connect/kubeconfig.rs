@@ -24,6 +24,27 @@ pub(crate) async fn infer_config() -> Result<Config, String> {
     }
 }
 
+/// As [`infer_config`], with what a command line says in place of the usual file or its current context.
+#[cfg(feature = "cli")]
+pub(crate) async fn choose_config(
+    file: Option<&std::path::Path>,
+    context: Option<&str>,
+) -> Result<Config, String> {
+    if file.is_none() && context.is_none() {
+        return infer_config().await;
+    }
+    let named = file.map(|file| format!(" {}", file.display())).unwrap_or_default();
+    let failed = |error| match (&error, context) {
+        (KubeconfigError::LoadContext(_), Some(context)) => {
+            format!("the kubeconfig{named} has no context {context:?}")
+        }
+        _ => format!("cannot use the kubeconfig{named}: {}", describe(&error)),
+    };
+    let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(failed)?;
+    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+    Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(failed)
+}
+
 /// Reads a kubeconfig that a stranger may have written. It gets no credentials but those that it holds inline.
 pub(super) fn untrusted(text: &str) -> Result<Config, String> {
     let kubeconfig = Kubeconfig::from_yaml(text).map_err(|error| describe(&error))?;

@@ -5,4 +5,6 @@ mod clusters;
 mod kubeconfig;
 
 pub(crate) use clusters::Clusters;
+#[cfg(feature = "cli")]
+pub(crate) use kubeconfig::choose_config;
 pub(crate) use kubeconfig::infer_config;

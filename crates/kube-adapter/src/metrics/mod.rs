@@ -1,6 +1,7 @@
 //! Measurements as Prometheus metrics. Where controller-runtime has the same metric, its name and labels are used.
 
 mod controllers;
+mod process;
 mod prometheus;
 mod requests;
 

@@ -4,17 +4,20 @@ use std::{
 };
 
 use kelson::port::{Measure, Metrics};
+use parking_lot::RwLock;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::text::{encode_eof, encode_registry},
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
-use super::{RequestMetrics, controllers::Controllers};
+use super::{RequestMetrics, controllers::Controllers, process::Process};
 
 /// All the metrics of one operator, and whether it is ready.
 pub(crate) struct Prometheus {
     registry: Registry,
+    /// The program's own series.
+    added: RwLock<Vec<Registry>>,
     controllers: Controllers,
     requests: RequestMetrics,
     leading: Family<[(&'static str, String); 1], Gauge>,
@@ -31,6 +34,7 @@ impl Prometheus {
             controllers: Controllers::register(&mut registry),
             requests: RequestMetrics::register(&mut registry),
             registry,
+            added: RwLock::default(),
             leading: Family::default(),
             informers: Gauge::default(),
             cached_bytes: Gauge::default(),
@@ -50,7 +54,12 @@ impl Prometheus {
             "Events that were not written",
             this.dropped_events.clone(),
         );
+        registry.register_collector(Box::new(Process));
         this
+    }
+
+    pub(crate) fn add(&self, registry: Registry) {
+        self.added.write().push(registry);
     }
 
     pub(crate) fn requests(&self) -> &RequestMetrics {
@@ -65,7 +74,9 @@ impl Prometheus {
     pub(crate) fn text(&self) -> Result<String, fmt::Error> {
         self.controllers.refresh();
         let mut text = String::new();
-        encode(&mut text, &self.registry).map(|()| text)
+        encode_registry(&mut text, &self.registry)?;
+        self.added.read().iter().try_for_each(|registry| encode_registry(&mut text, registry))?;
+        encode_eof(&mut text).map(|()| text)
     }
 }
 
@@ -143,6 +154,17 @@ mod tests {
                 r#"rest_client_requests_total{code="<error>",host="api:6443",method="GET"} 1"#,
             ],
         );
+    }
+
+    #[test]
+    fn a_programs_own_series_come_before_the_end_mark() {
+        let (metrics, mut registry, backups) =
+            (Prometheus::new(), Registry::default(), Counter::<u64>::default());
+        registry.register("backups", "Backups", backups.clone());
+        metrics.add(registry);
+        backups.inc_by(3);
+        let text = metrics.text().unwrap();
+        assert!(text.ends_with("backups_total 3\n# EOF\n") && text.matches("# EOF").count() == 1, "{text}");
     }
 
     #[test]

@@ -1,19 +1,18 @@
-use clap::{Args, ValueEnum};
-use kelson_examples::operators::{self, Example};
+use kelson::Operator;
 
-use super::{Result, output};
+use super::{Result, names, output};
 
-#[derive(Args)]
+#[derive(clap::Args)]
+#[group(skip)]
 pub(super) struct Graph {
-    /// The kind whose operator is drawn.
-    #[arg(ignore_case = true)]
-    kind: Example,
+    /// The kind or controller to draw [default: all].
+    kind: Option<String>,
     /// The language that it is drawn in.
     #[arg(long, default_value = "text")]
     format: Format,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Text,
     Mermaid,
@@ -21,8 +20,8 @@ enum Format {
 }
 
 impl Graph {
-    pub(super) fn execute(self) -> Result {
-        let graph = operators::operator(&[self.kind]).graph()?;
+    pub(super) fn execute(self, operator: Operator) -> Result {
+        let graph = names::only(operator, self.kind.as_slice())?.graph()?;
         match self.format {
             Format::Text => output::print(graph),
             Format::Mermaid => output::print(graph.mermaid()),

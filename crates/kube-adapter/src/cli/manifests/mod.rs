@@ -1,0 +1,7 @@
+//! `manifests`: one list of objects, printed as it is or written as a Helm chart.
+
+mod chart;
+mod command;
+mod installation;
+
+pub(super) use command::{Manifests, Product};

@@ -1,0 +1,18 @@
+//! The command line: [`Cli`], its grammar, and a file or folder for each command.
+
+mod connection;
+mod crds;
+mod failure;
+mod grammar;
+mod graph;
+mod logs;
+mod manifests;
+mod names;
+mod output;
+mod plan;
+mod program;
+mod rbac;
+mod run;
+
+use failure::{Failure, Result};
+pub use program::{Cli, main};
