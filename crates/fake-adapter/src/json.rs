@@ -1,5 +1,8 @@
 //! Reading and writing untyped objects, where a missing or mistyped part counts as empty.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kelson::object::Selector;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub(crate) fn text(value: &Value) -> &str {
@@ -66,4 +69,12 @@ pub(crate) fn take(object: &mut Value, path: &str) -> Value {
 /// Makes the value at a dotted path what it is in `source`.
 pub(crate) fn copy(object: &mut Value, path: &str, source: &Value) {
     set(object, path, at(source, path).clone());
+}
+
+/// Whether a label selector matches `labels`. One that is missing or malformed matches nothing.
+pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
+    let selector =
+        LabelSelector::deserialize(selector).ok().and_then(|given| Selector::try_from(&given).ok());
+    let labels = entries(labels).map(|(key, value)| (key.clone(), text(value).into()));
+    selector.is_some_and(|selector| selector.matches(&labels.collect()))
 }

@@ -23,4 +23,5 @@ pub use kit::{
 };
 pub use log::{Call, Effect, Verb};
 pub use matcher::Match;
+pub use server::Workloads;
 pub use simulation::Process;

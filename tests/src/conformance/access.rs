@@ -5,11 +5,11 @@ use kelson::{
     object::Identity,
     port::{Query, Reason},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Endpoint, Session,
-    samples::{MAP, named, reference_to},
+    samples::{MAP, named, ownership, reference_to},
     session::refusal,
 };
 
@@ -94,4 +94,26 @@ pub async fn owner_references_need_rights_of_their_own(session: &Session) {
     maps.create(child(false)).await.unwrap();
     let release = maps.merge("child", json!({"metadata": {"ownerReferences": null}})).await;
     assert!(release.unwrap_err().message().contains("a resource you can't delete"));
+}
+
+pub async fn an_aggregated_role_follows_its_parts(session: &Session) {
+    let (roles, sum) = (session.of("rbac.authorization.k8s.io/v1/ClusterRole").await, &session.namespace);
+    let rule = |verb: &str| json!({"apiGroups": [""], "resources": ["pods"], "verbs": [verb]});
+    let has = async |rules: Value| {
+        session
+            .eventually("the rules", async || roles.get(sum).await.ok().filter(|sum| sum["rules"] == rules))
+            .await
+    };
+    let aggregation = json!({"clusterRoleSelectors": [{"matchLabels": {"into": sum}}]});
+    roles.apply(json!({"metadata": {"name": sum}, "aggregationRule": aggregation})).await.unwrap();
+    for (part, rules) in [("b", [rule("get"), rule("list")]), ("a", [rule("watch"), rule("get")])] {
+        let metadata = json!({"name": format!("{sum}-{part}"), "labels": {"into": sum}});
+        roles.apply(json!({"metadata": metadata, "rules": rules})).await.unwrap();
+    }
+    let whole = has(json!([rule("watch"), rule("get"), rule("list")])).await;
+    assert_eq!(ownership(&whole)["clusterrole-aggregation-controller Apply"], json!({"f:rules": {}}));
+    roles.delete(&format!("{sum}-a"), Default::default()).await.unwrap();
+    has(json!([rule("get"), rule("list")])).await;
+    roles.delete(&format!("{sum}-b"), Default::default()).await.unwrap();
+    has(Value::Null).await;
 }

@@ -1,11 +1,19 @@
 //! The objects that cases start from.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) const DEFINITION: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
 pub(crate) const MAP: &str = "v1/ConfigMap";
 pub(crate) const DEPLOYMENT: &str = "apps/v1/Deployment";
+pub(crate) const GADGET: &str = "rules.conformance.test/v1/Gadget";
 pub(crate) const HOLD: &str = "conformance.test/hold";
+
+/// The documents of a YAML file in this directory.
+pub(crate) fn documents<T: DeserializeOwned>(file: &str) -> Vec<T> {
+    let path = format!("{}/src/conformance/{file}", env!("CARGO_MANIFEST_DIR"));
+    serde_saphyr::from_multiple(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
 
 pub(crate) fn named(name: &str) -> Value {
     json!({"metadata": {"name": name}})

@@ -1,10 +1,10 @@
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use kelson::{
     object::{Identity, Kind, Served},
     port::{
-        ApiError, Connection, Connector, Delete, Operation, Patch, Propagation, Query, Reason, Request,
-        Runtime,
+        ApiError, Cause, Connection, Connector, Delete, Operation, Patch, Propagation, Query, Reason,
+        Request, Runtime,
     },
 };
 use serde_json::{Value, json};
@@ -54,14 +54,22 @@ impl Session {
         self.define("conformance.test").await
     }
 
+    /// The shared custom kind that has patterns, formats and rules.
+    pub(crate) async fn gadgets(&self) -> Endpoint {
+        self.install(samples::documents("custom.yaml").remove(0), samples::GADGET).await
+    }
+
     pub(crate) async fn define(&self, group: &str) -> Endpoint {
+        self.install(samples::widget_definition(group), &format!("{group}/v1/Widget")).await
+    }
+
+    async fn install(&self, definition: Value, kind: &str) -> Endpoint {
         let definitions = self.of(samples::DEFINITION).await;
-        let definition = samples::widget_definition(group);
         // Two sessions may create it at the same moment.
         self.eventually("the CRD to apply", async || definitions.apply(definition.clone()).await.ok()).await;
-        let widgets = self.of(&format!("{group}/v1/Widget")).await;
-        self.eventually("its URL", async || self.connection.list(&widgets.query(), 1, None).await.ok()).await;
-        widgets
+        let objects = self.of(kind).await;
+        self.eventually("its URL", async || self.connection.list(&objects.query(), 1, None).await.ok()).await;
+        objects
     }
 
     /// Asks until there is an answer: a real cluster's controllers take their time.
@@ -172,4 +180,27 @@ pub(crate) fn summary(error: &ApiError) -> String {
 #[track_caller]
 pub(super) fn refusal(reply: Reply) -> String {
     summary(&reply.unwrap_err())
+}
+
+/// An error's distinct causes, sorted, as in `spec.selector: Invalid value: field is immutable`.
+///
+/// The rejected value and any diff are left out, since a real server spells them in terms of its own Go types.
+pub(crate) fn complaints(error: &ApiError) -> Vec<String> {
+    let complaint = |cause: &Cause| {
+        let message = cause.message.lines().next().unwrap_or_default();
+        let (summary, rest) = message.split_once(": ").unwrap_or((message, ""));
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+        let why = match values.next() {
+            Some(Ok(_)) if !matches!(summary, "Forbidden" | "Required value") => {
+                &rest[values.byte_offset()..]
+            }
+            _ => &message[summary.len()..],
+        };
+        format!("{}: {summary}{why}", cause.field)
+    };
+    let mut all = BTreeSet::from_iter(error.causes().iter().map(complaint));
+    if all.is_empty() {
+        all.insert(format!("{:?}", error.reason()));
+    }
+    Vec::from_iter(all)
 }

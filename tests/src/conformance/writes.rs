@@ -152,37 +152,6 @@ pub async fn invalid_objects_are_refused_with_their_fields(session: &Session) {
     assert_eq!(refusal(no_image), "Invalid spec.template.spec.containers[0].image:FieldValueRequired");
 }
 
-pub async fn immutable_fields_are_named(session: &Session) {
-    let labels = json!({"app": "other"});
-    let reselect =
-        json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
-    let frozen = json!({"metadata": {"name": "web"}, "immutable": true});
-    let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
-    let binding = json!({"metadata": {"name": "web"}, "roleRef": {"kind": "Role", "name": "a"}});
-    for (kind, object, patch, cause) in [
-        (DEPLOYMENT, web(), reselect.clone(), "spec.selector:FieldValueInvalid"),
-        ("apps/v1/StatefulSet", web(), reselect, "spec:FieldValueForbidden"),
-        (MAP, frozen, json!({"data": {"x": "1"}}), "data:FieldValueForbidden"),
-        ("v1/Secret", named("web"), json!({"type": "other"}), "type:FieldValueInvalid"),
-        (
-            "v1/Service",
-            service,
-            json!({"spec": {"clusterIP": "None"}}),
-            "spec.clusterIPs[0]:FieldValueInvalid",
-        ),
-        (
-            "rbac.authorization.k8s.io/v1/RoleBinding",
-            binding,
-            json!({"roleRef": {"name": "b"}}),
-            "roleRef:FieldValueInvalid",
-        ),
-    ] {
-        let objects = session.of(kind).await;
-        objects.create(object).await.unwrap();
-        assert_eq!(refusal(objects.merge("web", patch).await), format!("Invalid {cause}"), "{kind}");
-    }
-}
-
 pub async fn events_need_their_reporter(session: &Session) {
     let events = session.of("events.k8s.io/v1/Event").await;
     let mut event = json!({"metadata": {"name": "web.1"}, "eventTime": "2030-01-01T00:00:00.000000Z", "type": "Normal",

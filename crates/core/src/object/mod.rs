@@ -9,6 +9,8 @@ mod manifest;
 pub(crate) mod mark;
 pub mod marks;
 pub(crate) mod name;
+#[doc(hidden)]
+pub mod quantity;
 mod raw;
 mod scheme;
 mod selector;

@@ -8,6 +8,7 @@ mod tests;
 mod time;
 mod typed;
 mod untyped;
+mod workloads;
 
 pub use handle::Cluster;
 pub use time::Restless;

@@ -222,3 +222,43 @@ fn a_paused_collector_catches_up() {
     cluster.resume_garbage_collector();
     assert_eq!(maps.list().unwrap().len(), 0);
 }
+
+#[test]
+fn an_aggregated_role_comes_back_if_it_is_deleted_just_after_one_of_its_parts() {
+    for (order, survives) in [(["a", "sum", "b"], true), (["sum", "a", "b"], false)] {
+        let cluster = Cluster::new();
+        let roles = cluster.objects("rbac.authorization.k8s.io/v1/ClusterRole");
+        let aggregation = json!({"clusterRoleSelectors": [{"matchLabels": {"into": "sum"}}]});
+        roles.apply(json!({"metadata": {"name": "sum"}, "aggregationRule": aggregation})).unwrap();
+        for name in ["a", "b"] {
+            let rules = json!([{"apiGroups": [name], "resources": ["*"], "verbs": ["get"]}]);
+            roles
+                .apply(json!({"metadata": {"name": name, "labels": {"into": "sum"}}, "rules": rules}))
+                .unwrap();
+        }
+        cluster.settle();
+        order.iter().for_each(|name| roles.delete(*name, Default::default()).unwrap());
+        cluster.settle();
+        let left = roles.get("sum").ok().map(|role| role["aggregationRule"].clone());
+        assert_eq!(left, survives.then_some(serde_json::Value::Null));
+    }
+}
+
+#[cfg(feature = "cel")]
+#[test]
+fn a_rule_that_cannot_be_evaluated_is_reported_and_nothing_is_stored() {
+    for rule in ["self.nonsense() == 1", "self =="] {
+        let cluster = Cluster::new();
+        let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"size": size}}});
+        let spec = json!({"group": "a.test", "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+        let definitions = cluster.objects("apiextensions.k8s.io/v1/CustomResourceDefinition");
+        definitions.create(json!({"metadata": {"name": "things.a.test"}, "spec": spec})).unwrap();
+        let things = cluster.objects("a.test/v1/Thing");
+        let error = things.create(json!({"metadata": {"name": "a"}, "size": 1})).unwrap_err();
+        assert_eq!(error.reason(), kelson::port::Reason::Unsupported);
+        assert!(error.message().contains(&format!("cannot evaluate the rule `{rule}` of .size")), "{error}");
+        assert!(things.list().unwrap().is_empty());
+    }
+}

@@ -3,7 +3,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    merge::{check, merge},
+    merge::merge,
     set::FieldSet,
     walk::{Difference, compare, fields_of, without},
 };
@@ -136,6 +136,10 @@ impl Managers {
         self.0.is_empty()
     }
 
+    pub(crate) fn has(&self, manager: &str) -> bool {
+        self.0.iter().any(|entry| entry.manager == manager)
+    }
+
     /// Whether anyone owns the field at a dotted path.
     pub(crate) fn own(&self, path: &str) -> bool {
         self.0.iter().any(|entry| {
@@ -171,9 +175,6 @@ impl Managers {
         config: &Value,
         force: bool,
     ) -> Result<Value, ApiError> {
-        check(writer.schema, config).map_err(|error| {
-            ApiError::new(Reason::Internal, format!("failed to create typed patch object: {error}"))
-        })?;
         let claimed = fields_of(writer.schema, config);
         let mut entry = writer.entry(Method::Apply, writer.ownable(claimed.clone()));
         let mut merged = merge(writer.schema, live, config);

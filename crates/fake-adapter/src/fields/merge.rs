@@ -4,26 +4,31 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::walk::{is_associative, item_step};
+use super::{
+    set::spelled,
+    walk::{is_associative, item_step},
+};
 use crate::schema::Schema;
 
 /// An apply is stricter than other writes: an unknown field or a repeated key is an error.
-pub(super) fn check(schema: &Schema, value: &Value) -> Result<(), String> {
+pub(crate) fn check_applied(schema: &Schema, value: &Value) -> Result<(), String> {
     match value {
         Value::Null => Ok(()),
         _ if !schema.admits(value) => Err(format!(": expected {}", schema.type_name())),
         Value::Object(map) => map.iter().try_for_each(|(name, value)| {
             let entry = schema.known_entry(name).ok_or(": field not declared in schema".into());
-            entry.and_then(|entry| check(entry, value)).map_err(|error| format!(".{name}{error}"))
+            entry.and_then(|entry| check_applied(entry, value)).map_err(|error| format!(".{name}{error}"))
         }),
         Value::Array(list) => {
             let mut seen = BTreeSet::new();
             list.iter().enumerate().try_for_each(|(index, item)| match item_step(schema, item) {
                 Some(step) if step == "k:{}" => Err(format!("[{index}]: an element omits all key fields")),
                 Some(step) if !seen.insert(step.clone()) => {
-                    Err(format!(": duplicate entries for key {}", &step[2..]))
+                    Err(format!(": duplicate entries for key {}", spelled(&step)))
                 }
-                _ => check(schema.item(), item).map_err(|error| format!("[{index}]{error}")),
+                step => check_applied(schema.item(), item).map_err(|error| {
+                    step.map_or_else(|| format!("[{index}]"), |step| spelled(&step)) + &error
+                }),
             })
         }
         _ => Ok(()),
@@ -70,7 +75,9 @@ fn merge_lists(schema: &Schema, live: &[Value], applied: &[Value]) -> Vec<Value>
                 left += 1;
             }
         }
-        let existing = old.iter().position(|step| *step == new[right]).map_or(&Value::Null, |at| &live[at]);
+        // Live items that share a key are all replaced by the applied one.
+        let mut same = old.iter().zip(live).filter(|(step, _)| **step == new[right]);
+        let existing = same.next().filter(|_| same.next().is_none()).map_or(&Value::Null, |(_, item)| item);
         merged.push(merge(schema.item(), existing, &applied[right]));
         right += 1;
     }

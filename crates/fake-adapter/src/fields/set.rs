@@ -97,19 +97,23 @@ impl FieldSet {
     pub(super) fn paths(&self) -> Vec<String> {
         let mut paths = Vec::from_iter(self.member.then(String::new));
         for (step, child) in &self.children {
-            let step = match step.split_at_checked(2) {
-                Some(("f:", name)) => format!(".{name}"),
-                Some(("k:", keys)) => {
-                    let keys = serde_json::from_str(keys).unwrap_or_default();
-                    let pairs: Vec<_> =
-                        entries(&keys).map(|(name, value)| format!("{name}={value}")).collect();
-                    format!("[{}]", pairs.join(","))
-                }
-                other => format!("[={}]", other.map_or("", |(_, value)| value)),
-            };
+            let step = spelled(step);
             paths.extend(child.paths().iter().map(|rest| format!("{step}{rest}")));
         }
         paths
+    }
+}
+
+/// A step as the server's messages spell it: `.name`, `[name="web"]` or `[="value"]`.
+pub(super) fn spelled(step: &str) -> String {
+    match step.split_at_checked(2) {
+        Some(("f:", name)) => format!(".{name}"),
+        Some(("k:", keys)) => {
+            let keys = serde_json::from_str(keys).unwrap_or_default();
+            let pairs: Vec<_> = entries(&keys).map(|(name, value)| format!("{name}={value}")).collect();
+            format!("[{}]", pairs.join(","))
+        }
+        other => format!("[={}]", other.map_or("", |(_, value)| value)),
     }
 }
 

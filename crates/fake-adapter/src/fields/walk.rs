@@ -28,6 +28,8 @@ struct Part<'a> {
     value: &'a Value,
     /// Whether it is a field that the schema names, as opposed to an item or a map's entry.
     declared: bool,
+    /// Later items with the same key, which only a write that is not an apply can store.
+    repeats: Vec<&'a Value>,
 }
 
 /// The parts of `value` by their step. None if it is owned as a whole.
@@ -36,15 +38,22 @@ fn parts<'a>(schema: &'a Schema, value: &'a Value) -> Option<BTreeMap<String, Pa
         Value::Object(map) if !schema.atomic => {
             let part = |(name, value): (&String, &'a Value)| {
                 let declared = schema.field(name).is_some();
-                (["f:", name].concat(), Part { schema: schema.entry(name), value, declared })
+                (
+                    ["f:", name].concat(),
+                    Part { schema: schema.entry(name), value, declared, repeats: Vec::new() },
+                )
             };
             Some(map.iter().map(part).collect())
         }
         Value::Array(list) if is_associative(schema) => {
-            let part = |value| {
-                Some((item_step(schema, value)?, Part { schema: schema.item(), value, declared: false }))
-            };
-            list.iter().map(part).collect()
+            let mut parts = BTreeMap::new();
+            for value in list {
+                parts
+                    .entry(item_step(schema, value)?)
+                    .and_modify(|first: &mut Part<'a>| first.repeats.push(value))
+                    .or_insert(Part { schema: schema.item(), value, declared: false, repeats: Vec::new() });
+            }
+            Some(parts)
         }
         _ => None,
     }
@@ -59,7 +68,8 @@ pub(super) fn fields_of(schema: &Schema, value: &Value) -> FieldSet {
     let Some(parts) = parts(schema, value) else { return FieldSet::leaf() };
     let mut set = FieldSet::default();
     for (step, part) in parts {
-        let mut child = fields_of(part.schema, part.value);
+        let mut child =
+            if part.repeats.is_empty() { fields_of(part.schema, part.value) } else { FieldSet::leaf() };
         child.member |= !part.declared || part.value.as_object().is_some_and(Map::is_empty);
         set.put(step, child);
     }
@@ -87,9 +97,23 @@ pub(super) fn compare(schema: &Schema, old: Option<&Value>, new: Option<&Value>)
     difference.changed.member =
         new.is_some() && (old.is_none() || whole || (before.is_empty() && after.is_empty()));
     for (step, part) in before.iter().chain(after.iter().filter(|(step, _)| !before.contains_key(*step))) {
-        let inner = compare(part.schema, before.get(step).map(|p| p.value), after.get(step).map(|p| p.value));
+        let inner = compare_parts(part.schema, before.get(step), after.get(step));
         difference.changed.put(step.clone(), inner.changed);
         difference.removed.put(step.clone(), inner.removed);
+    }
+    difference
+}
+
+/// Items that share a key are owned together, as one value.
+fn compare_parts<'a>(schema: &Schema, old: Option<&Part<'a>>, new: Option<&Part<'a>>) -> Difference {
+    let single = |part: Option<&Part<'a>>| part.filter(|part| part.repeats.is_empty()).map(|part| part.value);
+    let mut difference = compare(schema, single(old), single(new));
+    let repeated = |part: &&Part<'_>| !part.repeats.is_empty();
+    match (old.filter(repeated), new.filter(repeated)) {
+        (Some(old), Some(new)) if (old.value, &old.repeats) == (new.value, &new.repeats) => {}
+        (_, Some(_)) => difference.changed.member = true,
+        (Some(_), None) => difference.removed.member = true,
+        (None, None) => {}
     }
     difference
 }

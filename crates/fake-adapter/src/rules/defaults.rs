@@ -4,6 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use kelson::object::Kind;
 use serde_json::{Value, json};
 
+use super::{access::GROUP, addresses::is_external};
 use crate::json::{at, entries, fill, items_mut, place, set, take, text};
 
 pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
@@ -35,13 +36,37 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
         }
         "Role" | "ClusterRole" => keep_null_rules(kind, object),
         "RoleBinding" | "ClusterRoleBinding" => binding(object),
-        "NetworkPolicy" => {
-            let egress = !object["spec"]["egress"].is_null();
+        "NetworkPolicy" => policy(place(object, "spec")),
+        "PodTemplate" => pod(place(object, "template.spec")),
+        "PersistentVolume" => {
+            fill(object, "spec.persistentVolumeReclaimPolicy", "Retain");
+            fill(object, "spec.volumeMode", "Filesystem");
+            fill_within(object, "spec.hostPath", "type", "");
+        }
+        "StorageClass" => {
+            fill(object, "reclaimPolicy", "Delete");
+            fill(object, "volumeBindingMode", "Immediate");
+        }
+        "CSIDriver" => {
+            for flag in ["podInfoOnMount", "storageCapacity", "requiresRepublish", "seLinuxMount"] {
+                fill(place(object, "spec"), flag, false);
+            }
+            fill(object, "spec.attachRequired", true);
+            fill(object, "spec.fsGroupPolicy", "ReadWriteOnceWithFSType");
+            fill(object, "spec.volumeLifecycleModes", json!(["Persistent"]));
+        }
+        "PriorityClass" => fill(object, "preemptionPolicy", "PreemptLowerPriority"),
+        "HorizontalPodAutoscaler" => {
+            let target = json!({"type": "Utilization", "averageUtilization": 80});
+            fill(object, "spec.minReplicas", 1);
             fill(
                 object,
-                "spec.policyTypes",
-                if egress { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) },
+                "spec.metrics",
+                json!([{"type": "Resource", "resource": {"name": "cpu", "target": target}}]),
             );
+        }
+        "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => {
+            items_mut(object, "webhooks").iter_mut().for_each(|hook| webhook(kind, hook));
         }
         "CustomResourceDefinition" => {
             let kind = text(at(object, "spec.names.kind")).to_owned();
@@ -72,7 +97,7 @@ fn service(spec: &mut Value) {
     fill(spec, "sessionAffinity", "None");
     if spec["sessionAffinity"] == "ClientIP" {
         fill(spec, "sessionAffinityConfig.clientIP.timeoutSeconds", 10800);
-    } else {
+    } else if spec["sessionAffinity"] == "None" {
         take(spec, "sessionAffinityConfig");
     }
     for port in items_mut(spec, "ports") {
@@ -80,14 +105,36 @@ fn service(spec: &mut Value) {
             port["targetPort"] = port["port"].clone();
         }
     }
-    if spec["type"] != "ExternalName" {
+    if matches!(text(&spec["type"]), "ClusterIP" | "NodePort" | "LoadBalancer") {
         fill(spec, "internalTrafficPolicy", "Cluster");
     }
-    if spec["type"] == "NodePort" || spec["type"] == "LoadBalancer" {
+    if is_external(spec) {
         fill(spec, "externalTrafficPolicy", "Cluster");
     }
     if spec["type"] == "LoadBalancer" {
         fill(spec, "allocateLoadBalancerNodePorts", true);
+    }
+}
+
+fn policy(spec: &mut Value) {
+    let directions = if spec["egress"].is_null() { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) };
+    fill(spec, "policyTypes", directions);
+    for direction in ["ingress", "egress"] {
+        let ports = items_mut(spec, direction).iter_mut().flat_map(|rule| items_mut(rule, "ports"));
+        ports.for_each(|port| fill(port, "protocol", "TCP"));
+    }
+}
+
+fn webhook(kind: &Kind, hook: &mut Value) {
+    fill(hook, "failurePolicy", "Fail");
+    fill(hook, "matchPolicy", "Equivalent");
+    fill(hook, "namespaceSelector", json!({}));
+    fill(hook, "objectSelector", json!({}));
+    fill(hook, "timeoutSeconds", 10);
+    fill_within(hook, "clientConfig.service", "port", 443);
+    items_mut(hook, "rules").iter_mut().for_each(|rule| fill(rule, "scope", "*"));
+    if kind.name() == "MutatingWebhookConfiguration" {
+        fill(hook, "reinvocationPolicy", "Never");
     }
 }
 
@@ -97,13 +144,12 @@ fn claim(object: &mut Value) {
 }
 
 fn binding(object: &mut Value) {
-    const GROUP: &str = "rbac.authorization.k8s.io";
     if text(at(object, "roleRef.apiGroup")).is_empty() {
         set(object, "roleRef.apiGroup", GROUP);
     }
     for subject in items_mut(object, "subjects") {
         if text(&subject["apiGroup"]).is_empty() {
-            let group = (subject["kind"] != "ServiceAccount").then_some(GROUP);
+            let group = matches!(text(&subject["kind"]), "User" | "Group").then_some(GROUP);
             set(subject, "apiGroup", group);
         }
     }
@@ -204,9 +250,17 @@ fn container(container: &mut Value) {
         {
             fill(probe, field, value);
         }
-        fill_within(probe, "httpGet", "path", "/");
-        fill_within(probe, "httpGet", "scheme", "HTTP");
+        handler(probe);
     }
+    for (_, hook) in container.get_mut("lifecycle").and_then(Value::as_object_mut).into_iter().flatten() {
+        handler(hook);
+    }
+}
+
+fn handler(handler: &mut Value) {
+    fill_within(handler, "httpGet", "path", "/");
+    fill_within(handler, "httpGet", "scheme", "HTTP");
+    fill_within(handler, "grpc", "service", "");
 }
 
 /// Sets a default in `parent`, if that is there.

@@ -1,165 +1,176 @@
-//! Validation of Pods, and of the kinds that hold a Pod template.
+//! Validation of the kinds that keep Pods running, and of those that watch over them.
 
-use std::collections::BTreeSet;
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kelson::object::Selector;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Findings,
-    metadata::{DNS_LABEL, check_annotations, check_labels, is_dns_label},
+    Part,
+    metadata::check_selector,
+    pod, storage,
+    syntax::{dns_label, percent},
 };
-use crate::{
-    json::{at, entries, items, text},
-    schema::quantity,
-};
+use crate::json::{at, items, selects, set, take};
 
-/// The sources of a volume that name another object, and the field that does.
-const VOLUME_SOURCES: [(&str, &str); 3] =
-    [("configMap", "name"), ("secret", "secretName"), ("persistentVolumeClaim", "claimName")];
-
-/// Checks the spec of a Deployment, StatefulSet, DaemonSet or ReplicaSet.
-pub(super) fn check_replicated(spec: &Value, found: &mut Findings) {
-    if spec["replicas"].as_i64().is_some_and(|replicas| replicas < 0) {
-        found.invalid("spec.replicas", &spec["replicas"], "must be greater than or equal to 0");
+pub(super) fn check_deployment(spec: Part<'_>) {
+    check_replicated(spec, "deployment", "ReplicaSet");
+    let (strategy, rolling) = (spec.at("strategy"), spec.at("strategy.rollingUpdate"));
+    match strategy.at("type").text() {
+        "Recreate" => rolling.forbid("may not be specified when strategy `type` is 'Recreate'"),
+        "RollingUpdate" => {
+            let (unavailable, surge) = (rolling.at("maxUnavailable"), rolling.at("maxSurge"));
+            check_share(unavailable);
+            check_amount(surge);
+            if is_zero(unavailable) && is_zero(surge) {
+                unavailable.invalid("may not be 0 when `maxSurge` is 0");
+            }
+        }
+        _ => strategy.unsupported(&["Recreate", "RollingUpdate"]),
     }
-    check_selector(spec, found);
-    if spec["strategy"]["type"] == "Recreate" && !spec["strategy"]["rollingUpdate"].is_null() {
-        found.forbidden(
-            "spec.strategy.rollingUpdate",
-            "may not be specified when strategy `type` is 'Recreate'",
-        );
-    }
-    check_template("spec.template", &spec["template"], &spec["volumeClaimTemplates"], found);
-    found.one_of("spec.template.spec.restartPolicy", at(spec, "template.spec.restartPolicy"), &["Always"]);
-}
-
-pub(super) fn check_selector(spec: &Value, found: &mut Findings) {
-    let labels = at(spec, "template.metadata.labels");
-    let selector = LabelSelector::deserialize(&spec["selector"]).ok().map(|s| Selector::try_from(&s));
-    let selects = match selector {
-        None => {
-            found.required("spec.selector");
-            false
-        }
-        Some(Ok(selector)) if !selector.is_empty() => {
-            selector.matches(&entries(labels).map(|(key, value)| (key.clone(), text(value).into())).collect())
-        }
-        Some(_) => {
-            found.invalid("spec.selector", &spec["selector"], "must be a valid selector that is not empty");
-            true
-        }
-    };
-    if !selects {
-        found.invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`");
+    spec.not_negative(&["revisionHistoryLimit", "progressDeadlineSeconds"]);
+    let deadline = spec.at("progressDeadlineSeconds");
+    if deadline.value.as_i64() <= Some(spec.value["minReadySeconds"].as_i64().unwrap_or_default()) {
+        deadline.invalid("must be greater than minReadySeconds");
     }
 }
 
-/// A Job selects its Pods by its own UID, unless it says that it has a selector of its own.
-pub(super) fn check_generated_selector(job: &Value, found: &mut Findings) {
-    const LABEL: &str = "batch.kubernetes.io/controller-uid";
-    let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
-    if spec["manualSelector"] == true || spec["selector"].is_null() {
-        return;
-    }
-    let labels = at(spec, "template.metadata.labels");
-    for label in ["controller-uid", LABEL].iter().filter(|label| labels[label] != *uid) {
-        found.invalid(&format!("spec.template.metadata.labels[{label}]"), labels, &format!("must be {uid}"));
-    }
-    if spec["selector"]["matchLabels"] != json!({LABEL: uid}) {
-        found.invalid("spec.selector", &spec["selector"], "`selector` not auto-generated");
+pub(super) fn check_replica_set(spec: Part<'_>) {
+    check_replicated(spec, "deployment", "ReplicaSet");
+}
+
+pub(super) fn check_daemon_set(spec: Part<'_>) {
+    check_replicated(spec, "daemonset", "DaemonSet");
+    let (strategy, rolling) = (spec.at("updateStrategy"), spec.at("updateStrategy.rollingUpdate"));
+    match strategy.at("type").text() {
+        "OnDelete" => {}
+        "RollingUpdate" => {
+            let (unavailable, surge) = (rolling.at("maxUnavailable"), rolling.at("maxSurge"));
+            check_share(unavailable);
+            check_share(surge);
+            match (is_zero(unavailable), is_zero(surge)) {
+                (true, true) => unavailable.required("cannot be 0 when maxSurge is 0"),
+                (false, false) => surge.invalid("may not be set when maxUnavailable is non-zero"),
+                _ => {}
+            }
+        }
+        _ => strategy.unsupported(&["RollingUpdate", "OnDelete"]),
     }
 }
 
-pub(super) fn check_job(path: &str, spec: &Value, found: &mut Findings) {
-    check_template(&format!("{path}.template"), &spec["template"], &Value::Null, found);
-    if at(spec, "template.spec.restartPolicy") == "Always" {
-        let message = r#"Required value: valid values: "OnFailure", "Never""#;
-        found.add(&format!("{path}.template.spec.restartPolicy"), "FieldValueRequired", message);
+/// An update leaves the immutable fields unchecked, so a typo in one of them is refused only as a change.
+pub(super) fn check_stateful_set(spec: Part<'_>, is_new: bool) {
+    let policy = spec.at("podManagementPolicy");
+    if !matches!(policy.text(), "OrderedReady" | "Parallel") {
+        policy.invalid("must be 'OrderedReady' or 'Parallel'");
     }
-}
-
-fn check_template(path: &str, template: &Value, claims: &Value, found: &mut Findings) {
-    check_labels(&format!("{path}.labels"), &template["metadata"]["labels"], found);
-    check_annotations(&format!("{path}.annotations"), &template["metadata"]["annotations"], found);
-    check_pod(&format!("{path}.spec"), &template["spec"], claims, found);
-}
-
-pub(super) fn check_pod(path: &str, spec: &Value, claims: &Value, found: &mut Findings) {
-    if items(&spec["containers"]).is_empty() {
-        found.required(&format!("{path}.containers"));
+    let (strategy, rolling) = (spec.at("updateStrategy"), spec.at("updateStrategy.rollingUpdate"));
+    match strategy.at("type").text() {
+        "OnDelete" if rolling.is_set() => rolling.invalid("only allowed for updateStrategy 'RollingUpdate'"),
+        "OnDelete" | "RollingUpdate" => rolling.not_negative(&["partition"]),
+        _ => strategy.invalid("must be 'RollingUpdate' or 'OnDelete'"),
     }
-    let mut volumes = BTreeSet::new();
-    for (index, volume) in items(&spec["volumes"]).iter().enumerate() {
-        let path = format!("{path}.volumes[{index}]");
-        let mut sources = VOLUME_SOURCES.iter().filter(|(source, _)| volume[source].is_object());
-        match sources.find(|(source, field)| text(&volume[source][field]).is_empty()) {
-            Some((source, field)) => found.required(&format!("{path}.{source}.{field}")),
-            None => check_name(&format!("{path}.name"), &volume["name"], &mut volumes, found),
+    for (name, _) in spec.entries("persistentVolumeClaimRetentionPolicy") {
+        spec.at("persistentVolumeClaimRetentionPolicy").at(name).one_of(&["Retain", "Delete"]);
+    }
+    spec.not_negative(&["ordinals.start"]);
+    if is_new {
+        spec.items("volumeClaimTemplates").for_each(|claim| storage::check_claim(claim.at("spec")));
+        if let Some(service) = spec.get("serviceName").filter(|name| name.value != "") {
+            service.follows(dns_label);
         }
     }
-    volumes.extend(items(claims).iter().map(|claim| text(&claim["metadata"]["name"])));
-    let mut names = BTreeSet::new();
-    for list in ["containers", "initContainers"] {
-        for (index, container) in items(&spec[list]).iter().enumerate() {
-            let path = format!("{path}.{list}[{index}]");
-            check_name(&format!("{path}.name"), &container["name"], &mut names, found);
-            check_container(&path, container, &volumes, found);
-        }
+    check_replicated(spec.showing(&as_its_pods_are(spec.value)), "statefulset", "StatefulSet");
+}
+
+/// A StatefulSet's spec, with the volumes that its claim templates become, and without the names that it sets.
+fn as_its_pods_are(spec: &Value) -> Value {
+    let names =
+        Vec::from_iter(items(&spec["volumeClaimTemplates"]).iter().map(|claim| &claim["metadata"]["name"]));
+    let claimed =
+        names.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+    let others =
+        items(at(spec, "template.spec.volumes")).iter().filter(|volume| !names.contains(&&volume["name"]));
+    let mut changed = spec.clone();
+    set(&mut changed, "template.spec.volumes", Vec::from_iter(claimed.chain(others.cloned())));
+    take(&mut changed, "template.spec.hostname");
+    take(&mut changed, "template.spec.subdomain");
+    changed
+}
+
+/// The server's messages name the kind in two ways, as `noun` and as `kind`.
+fn check_replicated(spec: Part<'_>, noun: &str, kind: &str) {
+    spec.not_negative(&["replicas", "minReadySeconds"]);
+    let selector = spec.at("selector");
+    if kind != "DaemonSet" {
+        selector.require("");
+    }
+    if selector.value.as_object().is_some_and(|fields| fields.is_empty()) {
+        selector.invalid(&format!("empty selector is invalid for {noun}"));
+    }
+    if !check_selects_template(spec) && kind != "DaemonSet" {
+        return selector.invalid(if kind == "StatefulSet" { "" } else { "invalid label selector" });
+    }
+    pod::check_template(spec.at("template"));
+    spec.at("template.spec.restartPolicy").one_of(&["Always"]);
+    spec.at("template.spec.activeDeadlineSeconds")
+        .forbid(&format!("activeDeadlineSeconds in {kind} is not Supported"));
+}
+
+/// Returns whether the selector is well formed.
+pub(super) fn check_selects_template(spec: Part<'_>) -> bool {
+    let (selector, labels, before) =
+        (spec.at("selector"), spec.at("template.metadata.labels"), spec.causes.count());
+    check_selector(selector);
+    let is_well_formed = spec.causes.count() == before;
+    if is_well_formed && !selects(selector.value, labels.value) {
+        labels.invalid("`selector` does not match template `labels`");
+    }
+    is_well_formed
+}
+
+pub(super) fn check_budget(spec: Part<'_>) {
+    let (least, most) = (spec.at("minAvailable"), spec.at("maxUnavailable"));
+    if least.is_set() && most.is_set() {
+        spec.invalid("minAvailable and maxUnavailable cannot be both set");
+    }
+    check_share(least);
+    check_share(most);
+    check_selector(spec.at("selector"));
+}
+
+pub(super) fn check_autoscaler(spec: Part<'_>) {
+    let (least, most) = (spec.at("minReplicas"), spec.at("maxReplicas"));
+    if least.value.as_i64() < Some(1) {
+        least.invalid("must be greater than or equal to 1");
+    }
+    if most.value.as_i64() < Some(1) {
+        most.invalid("must be greater than 0");
+    }
+    if most.value.as_i64() < least.value.as_i64() {
+        most.invalid("must be greater than or equal to `minReplicas`");
+    }
+    spec.at("scaleTargetRef.kind").require("");
+    spec.at("scaleTargetRef.name").require("");
+}
+
+/// Checks a number of Pods, or a percentage of them.
+fn check_amount(amount: Part<'_>) {
+    if amount.value.is_string() {
+        amount.follows(percent);
+    }
+    amount.not_negative(&[""]);
+}
+
+/// Checks an amount that cannot be more than all of them.
+fn check_share(share: Part<'_>) {
+    check_amount(share);
+    if percentage(share) > Some(100) {
+        share.invalid("must not be greater than 100%");
     }
 }
 
-/// Checks a name that must be a DNS label, and none of `taken`.
-pub(super) fn check_name<'a>(
-    path: &str,
-    name: &'a Value,
-    taken: &mut BTreeSet<&'a str>,
-    found: &mut Findings,
-) {
-    if text(name).is_empty() {
-        found.required(path);
-    } else if !is_dns_label(text(name)) {
-        found.invalid(path, name, DNS_LABEL);
-    } else if !taken.insert(text(name)) {
-        found.duplicate(path, name);
-    }
+fn percentage(amount: Part<'_>) -> Option<u64> {
+    amount.text().strip_suffix('%')?.parse().ok()
 }
 
-pub(super) fn check_port(path: &str, port: &Value, found: &mut Findings) {
-    if port.as_i64().is_some_and(|port| !(1..=65535).contains(&port)) {
-        found.invalid(path, port, "must be between 1 and 65535, inclusive");
-    }
-}
-
-fn check_container(path: &str, container: &Value, volumes: &BTreeSet<&str>, found: &mut Findings) {
-    if text(&container["image"]).is_empty() {
-        found.required(&format!("{path}.image"));
-    }
-    for (index, port) in items(&container["ports"]).iter().enumerate() {
-        let path = format!("{path}.ports[{index}].containerPort");
-        match &port["containerPort"] {
-            number if number == 0 => found.required(&path),
-            number => check_port(&path, number, found),
-        }
-    }
-    for (index, _) in
-        items(&container["env"]).iter().enumerate().filter(|(_, variable)| variable["name"] == "")
-    {
-        found.required(&format!("{path}.env[{index}].name"));
-    }
-    for (index, mount) in items(&container["volumeMounts"]).iter().enumerate() {
-        if !volumes.contains(text(&mount["name"])) {
-            let message = format!("Not found: {}", mount["name"]);
-            found.add(&format!("{path}.volumeMounts[{index}].name"), "FieldValueNotFound", &message);
-        }
-    }
-    for (resource, request) in entries(&container["resources"]["requests"]) {
-        let limit = text(&container["resources"]["limits"][resource]);
-        if quantity::amount(limit).is_some_and(|limit| quantity::amount(text(request)) > Some(limit)) {
-            let why = format!("must be less than or equal to {resource} limit of {limit}");
-            found.invalid(&format!("{path}.resources.requests"), request, &why);
-        }
-    }
+fn is_zero(amount: Part<'_>) -> bool {
+    amount.value.as_i64().map_or_else(|| percentage(amount).unwrap_or_default() == 0, |number| number == 0)
 }

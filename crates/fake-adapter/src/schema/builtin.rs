@@ -2,9 +2,10 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
+use kelson::object::quantity;
 use serde_json::{Map, Value};
 
-use super::{Field, Schema, Shape, quantity};
+use super::{Field, Schema, Shape};
 
 /// OpenAPI does not say which fields are pointers, and so keep a zero. Most strings are not; these are.
 const KEPT_WHEN_EMPTY: &[&str] = &["storageClassName", "holderIdentity", "apiGroup", "ingressClassName"];
@@ -101,6 +102,7 @@ fn is_omitted(name: &str, field: &Field, value: &Value, in_status: bool) -> bool
         (Value::Null, _) => true,
         _ if field.required => false,
         (Value::String(text), Shape::String) => text.is_empty() && !KEPT_WHEN_EMPTY.contains(&name),
+        (Value::String(text), Shape::Bytes) => text.is_empty(),
         (Value::Bool(false), Shape::Boolean) => dropped(),
         (Value::Number(number), Shape::Integer) => number.as_i64() == Some(0) && dropped(),
         (Value::Array(list), Shape::List(..)) => list.is_empty(),

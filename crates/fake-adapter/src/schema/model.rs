@@ -13,6 +13,8 @@ pub(crate) struct Schema {
     pub(crate) atomic: bool,
     pub(crate) nullable: bool,
     pub(crate) limits: Limits,
+    /// Whether it or any part of it has CEL rules.
+    pub(crate) has_rules: bool,
 }
 
 #[derive(Clone, Default)]
@@ -46,15 +48,23 @@ pub(crate) struct Field {
     pub(crate) default: Option<Value>,
 }
 
-/// The value checks of a CRD's schema.
+/// The checks of a value, beside its type. A built-in kind has only `choices`.
 #[derive(Clone, Default)]
 pub(crate) struct Limits {
     pub(crate) choices: Vec<Value>,
-    pub(crate) minimum: Option<f64>,
-    pub(crate) maximum: Option<f64>,
+    /// The bound, and whether it is exclusive.
+    pub(crate) minimum: Option<(f64, bool)>,
+    pub(crate) maximum: Option<(f64, bool)>,
+    pub(crate) multiple_of: Option<f64>,
     /// Of characters, items or properties.
-    pub(crate) min_size: Option<u64>,
-    pub(crate) max_size: Option<u64>,
+    pub(crate) min_size: Option<usize>,
+    pub(crate) max_size: Option<usize>,
+    pub(crate) pattern: Option<String>,
+    pub(crate) format: Option<String>,
+    /// The schemas under each of `allOf`, `anyOf`, `oneOf` and `not`.
+    pub(crate) alternatives: Vec<(&'static str, Vec<Schema>)>,
+    /// If it has CEL rules: its schema as JSON, without the rules of its parts.
+    pub(crate) rules: Option<String>,
 }
 
 static ANY: LazyLock<Schema> = LazyLock::new(Schema::default);

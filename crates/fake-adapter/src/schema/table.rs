@@ -5,8 +5,8 @@
 //! kind API_VERSION KIND PLURAL NAME [status] [scale] [namespaced] [unstored]
 //! ```
 //!
-//! `!` marks a required field. A TYPE is a scalar, an earlier NAME, `{}TYPE` (a map), `^TYPE` (made atomic),
-//! `[]TYPE` (an atomic list), `[*]TYPE` (a set) or `[KEY,KEY]TYPE` (a list merged by those keys).
+//! `!` marks a required field. A TYPE is a scalar, an earlier NAME, `(A|B)` (an enum), `{}TYPE` (a map),
+//! `^TYPE` (made atomic), `[]TYPE` (an atomic list), `[*]TYPE` (a set) or `[KEY,KEY]TYPE` (a list merged by those keys).
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,7 @@ use std::{
 
 use kelson::object::Kind;
 
-use super::{Field, ListStyle, Schema, Shape};
+use super::{Field, Limits, ListStyle, Schema, Shape};
 
 pub(crate) struct Row {
     pub(crate) kind: Kind,
@@ -85,6 +85,10 @@ impl Table {
     fn resolve(&self, expression: &str) -> Arc<Schema> {
         if let Some(inner) = expression.strip_prefix('^') {
             Arc::new(Schema { atomic: true, ..Schema::clone(&self.resolve(inner)) })
+        } else if let Some(choices) = expression.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+            let limits =
+                Limits { choices: choices.split('|').map(Into::into).collect(), ..Limits::default() };
+            Arc::new(Schema { limits, ..Schema::new(Shape::String) })
         } else if let Some(values) = expression.strip_prefix("{}") {
             Arc::new(Schema::new(Shape::Object([].into(), Some(self.resolve(values)))))
         } else if let Some((keys, item)) = expression.strip_prefix('[').and_then(|rest| rest.split_once(']'))

@@ -12,6 +12,7 @@ use kelson::{
 use serde_json::{Value, json};
 
 use super::{
+    aggregation::CLUSTER_ROLES,
     routing::{Server, Target},
     store::{Address, Change, Stored},
 };
@@ -24,8 +25,8 @@ pub(super) const NAMESPACES: &str = "namespaces";
 pub(super) const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub(super) const DEFINITION_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 const ACCOUNTS: &str = "serviceaccounts";
-const CLAIMS: &str = "persistentvolumeclaims";
-const PODS: &str = "pods";
+pub(super) const CLAIMS: &str = "persistentvolumeclaims";
+pub(super) const PODS: &str = "pods";
 
 /// The objects that the controllers have yet to look at, each once.
 #[derive(Default)]
@@ -37,7 +38,7 @@ pub(super) struct Agenda {
 }
 
 impl Agenda {
-    fn push(&mut self, address: Address) {
+    pub(super) fn push(&mut self, address: Address) {
         if self.queued.insert(address.clone()) {
             self.order.push_back(address);
         }
@@ -90,6 +91,10 @@ impl Server {
                 concerned.extend(old.resource.custom.then(|| (DEFINITIONS.into(), Key::from(&**bucket))));
             }
         }
+        if **bucket == *CLUSTER_ROLES {
+            concerned.extend(self.aggregated_roles());
+        }
+        concerned.extend(self.concerned_workloads(change));
         concerned.push(change.address.clone());
         concerned.into_iter().for_each(|address| self.agenda.push(address));
         if **bucket == *DEFINITIONS {
@@ -103,7 +108,7 @@ impl Server {
 
     pub(super) fn run_controllers(&mut self) {
         while let Some(address) = self.agenda.pop() {
-            if let Err(error) = self.attend(&address) {
+            if let Err(error) = self.attend(&address).and_then(|()| self.attend_workload(&address)) {
                 tracing::warn!(resource = %address.0, key = %address.1, %error, "a controller of the fake cluster failed");
             }
         }
@@ -115,6 +120,9 @@ impl Server {
             deferred.insert(address.clone());
         } else if let Some(object) = self.store.get(bucket, key).cloned() {
             self.collect(&object)?;
+        }
+        if **bucket == *CLUSTER_ROLES {
+            return self.aggregate(address);
         }
         let Some(object) = self.store.get(bucket, key).cloned() else { return Ok(()) };
         match (&**bucket, object.is_terminating()) {
@@ -202,7 +210,7 @@ impl Server {
         self.release(claim, CLAIM_PROTECTION)
     }
 
-    fn make(&mut self, kind: &Kind, key: &Key, body: Value) -> Result<(), ApiError> {
+    pub(super) fn make(&mut self, kind: &Kind, key: &Key, body: Value) -> Result<(), ApiError> {
         let resource = self.catalog.get(kind)?.clone();
         self.create(&Target::internal(&resource, key), body).map(drop)
     }
@@ -235,7 +243,7 @@ impl Server {
     }
 }
 
-fn claims_of(pod: &Stored) -> impl Iterator<Item = &str> {
+pub(super) fn claims_of(pod: &Stored) -> impl Iterator<Item = &str> {
     items(&pod.value["spec"]["volumes"])
         .iter()
         .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())

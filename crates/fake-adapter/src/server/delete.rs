@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use kelson::port::{ApiError, Delete, Propagation};
 use serde_json::Value;
 
 use super::{
     catalog::Resource,
     collector::{FOREGROUND, ORPHAN},
-    controllers::{DEFINITION_CLEANUP, DEFINITIONS, NAMESPACES},
+    controllers::{DEFINITION_CLEANUP, DEFINITIONS, NAMESPACES, PODS},
     errors::{conflict, forbidden},
     routing::{Server, Target},
     store::Stored,
@@ -18,9 +19,10 @@ use crate::{
     rules::prepare::add_to,
 };
 
-/// Whether a finalizer keeps the object from going.
+/// Whether a finalizer or a grace period keeps the object from going.
 pub(super) fn is_held(resource: &Resource, object: &Value) -> bool {
     !items(&object["metadata"]["finalizers"]).is_empty()
+        || (*resource.bucket == *PODS && object["metadata"]["deletionGracePeriodSeconds"].as_i64() > Some(0))
         || (*resource.bucket == *NAMESPACES && !items(&object["spec"]["finalizers"]).is_empty())
 }
 
@@ -61,26 +63,28 @@ impl Server {
         if bucket == DEFINITIONS && !live.is_terminating() {
             add_to(&mut object, "metadata.finalizers", DEFINITION_CLEANUP);
         }
-        if !is_held(target.resource, &object) {
+        let grace = if bucket == PODS && !live.is_terminating() { self.grace_period(&object) } else { 0 };
+        if grace == 0 && !is_held(target.resource, &object) {
             if !target.dry_run {
                 self.commit(live.address(), None);
             }
             return Ok(None);
         }
         if !live.is_terminating() {
-            self.mark_terminating(bucket, &mut object);
+            self.mark_terminating(bucket, &mut object, grace);
         } else if object["metadata"] == live.value["metadata"] {
             return Ok(Some(live));
         }
         self.store_version(target, object, live.managers.clone()).map(Some)
     }
 
-    fn mark_terminating(&self, bucket: &str, object: &mut Value) {
-        set(object, "metadata.deletionTimestamp", self.now.as_str());
+    fn mark_terminating(&self, bucket: &str, object: &mut Value, grace: i64) {
+        let deadline = self.clock.checked_add(SignedDuration::from_secs(grace)).unwrap_or(self.clock);
+        set(object, "metadata.deletionTimestamp", format!("{deadline:.0}"));
         if bucket == NAMESPACES {
             set(object, "status.phase", "Terminating");
         } else if bucket != DEFINITIONS {
-            set(object, "metadata.deletionGracePeriodSeconds", 0);
+            set(object, "metadata.deletionGracePeriodSeconds", grace);
             let generation = object["metadata"]["generation"].as_i64();
             set(object, "metadata.generation", generation.map(|generation| generation + 1));
         }

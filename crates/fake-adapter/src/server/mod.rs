@@ -1,6 +1,7 @@
 //! The API server and the few controllers that it needs, as one synchronous, deterministic state machine.
 
 mod admission;
+mod aggregation;
 mod catalog;
 mod collector;
 mod controllers;
@@ -14,9 +15,13 @@ mod routing;
 mod save;
 mod scale;
 mod store;
+mod timers;
+mod workloads;
 mod write;
 
 pub(crate) use list::Filter;
 pub(crate) use rbac::User;
 pub(crate) use routing::{Caller, Server};
 pub(crate) use store::Change;
+pub(crate) use timers::Wait;
+pub use workloads::Workloads;

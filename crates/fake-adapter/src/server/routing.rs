@@ -10,13 +10,16 @@ use kelson::{
 use serde_json::Value;
 
 use super::{
+    aggregation::Aggregator,
     catalog::{Catalog, Resource},
     controllers::Agenda,
     errors::{bad_request, not_found, not_modelled},
     rbac::{Access, User},
     store::{Address, Change, Store, Stored},
+    timers::Timers,
+    workloads::Manager,
 };
-use crate::{fields::Writer, json::set, log::Effect, random::Random, rules::prepare::Addresses};
+use crate::{fields::Writer, json::set, log::Effect, random::Random, rules::addresses::Addresses};
 
 pub(crate) struct Server {
     pub(super) catalog: Catalog,
@@ -24,7 +27,13 @@ pub(crate) struct Server {
     pub(super) agenda: Agenda,
     pub(super) random: Random,
     pub(super) addresses: Addresses,
-    /// The time of the request in hand, in whole seconds.
+    pub(super) aggregator: Aggregator,
+    pub(super) timers: Timers,
+    /// None until the workload controllers are asked for.
+    pub(super) workloads: Option<Manager>,
+    /// The time of the request in hand.
+    pub(super) clock: Timestamp,
+    /// The same in whole seconds, as objects hold it.
     pub(super) now: String,
     /// The changes that watches have yet to be told of.
     changes: Vec<Change>,
@@ -90,6 +99,10 @@ impl Server {
             agenda: Agenda::default(),
             random: Random::new(seed),
             addresses: Addresses::default(),
+            aggregator: Aggregator::default(),
+            timers: Timers::default(),
+            workloads: None,
+            clock: now,
             now: format!("{now:.0}"),
             changes: Vec::new(),
         };
@@ -98,7 +111,7 @@ impl Server {
     }
 
     pub(crate) fn set_time(&mut self, now: Timestamp) {
-        self.now = format!("{now:.0}");
+        (self.clock, self.now) = (now, format!("{now:.0}"));
     }
 
     /// Answers a request, then lets the cluster's controllers react to it.

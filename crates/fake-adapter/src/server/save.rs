@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     fields::Managers,
-    json::{copy, entries, fill, set, take, text},
-    rules::{Findings, immutable, metadata, prepare, validation},
-    schema::{builtin, custom},
+    json::{copy, entries, fill, place, set, take, text},
+    rules::{self, Causes, Part, addresses::Allocation, metadata, prepare},
+    schema::{self, builtin},
 };
 
 /// The largest value that etcd takes.
@@ -50,10 +50,12 @@ impl Server {
             set(&mut object, "status", empty_status(resource));
         }
         if !resource.custom {
-            prepare::for_create(kind, &mut object, &mut self.addresses);
+            prepare::for_create(kind, &mut object);
+            self.allocate(target, &mut object, &Value::Null)?;
         }
         self.admit(target, &object, &Value::Null)?;
         validate(target, &object, None)?;
+        prepare::for_storage(kind, &mut object);
         if !object["metadata"]["resourceVersion"].is_null() && !target.dry_run {
             return Err(ApiError::new(
                 Reason::Internal,
@@ -84,7 +86,8 @@ impl Server {
         }
         keep_what_the_endpoint_does_not_write(target, &mut object, old);
         if !resource.custom && target.subresource != "status" {
-            prepare::for_update(resource.kind(), &mut object, old, &mut self.addresses);
+            prepare::for_update(resource.kind(), &mut object, old);
+            self.allocate(target, &mut object, old)?;
         }
         if let Some(generation) =
             old["metadata"]["generation"].as_i64().filter(|_| is_new_generation(target, &object, old))
@@ -122,6 +125,19 @@ impl Server {
         }
         self.commit(stored.address(), Some(stored.clone()));
         Ok(stored)
+    }
+
+    /// Gives a Service its address and node ports. `old` is null for a create.
+    fn allocate(&mut self, target: &Target<'_>, object: &mut Value, old: &Value) -> Result<(), ApiError> {
+        let (kind, causes) = (target.resource.kind(), Causes::default());
+        if !kind.is("", "Service") {
+            return Ok(());
+        }
+        let stored =
+            self.store.within(&target.resource.bucket, None).map(|other| &other.value["spec"]).collect();
+        let (counter, old, dry_run) = (&mut self.addresses, &old["spec"], target.dry_run);
+        Allocation { counter, stored, old, dry_run, causes: &causes }.complete(place(object, "spec"))?;
+        causes.into_result(kind, text(&object["metadata"]["name"]))
     }
 
     /// Nothing new goes into a namespace that is missing or terminating, or under a terminating CRD.
@@ -206,16 +222,16 @@ fn is_new_generation(target: &Target<'_>, new: &Value, old: &Value) -> bool {
 }
 
 fn validate(target: &Target<'_>, object: &Value, old: Option<&Value>) -> Result<(), ApiError> {
-    let (resource, kind, mut found) = (target.resource, target.resource.kind(), Findings::default());
-    metadata::check(kind, &object["metadata"], &mut found);
+    let (resource, kind, causes) = (target.resource, target.resource.kind(), Causes::default());
+    let root = Part::root(object, &causes);
+    metadata::check(kind, root.at("metadata"));
     if let Some(old) = old {
-        metadata::check_update(&object["metadata"], &old["metadata"], &mut found);
+        metadata::check_update(root.at("metadata"), &old["metadata"]);
     }
     if resource.custom {
-        custom::validate(&resource.schema, object, old, "", &mut found);
+        schema::validation::check(&resource.schema, root, old)?;
     } else if target.subresource != "status" {
-        validation::check(kind, object, &mut found);
-        old.inspect(|old| immutable::check(kind, object, old, &mut found));
+        rules::validation::check(kind, &resource.schema, root, old);
     }
-    found.into_result(kind, text(&object["metadata"]["name"]))
+    causes.into_result(kind, text(&object["metadata"]["name"]))
 }

@@ -12,9 +12,9 @@ use super::{
     store::Stored,
 };
 use crate::{
-    fields::{Managers, Writer},
+    fields::{Managers, Writer, check_applied},
     json::{fill, set, take, text},
-    rules::{Findings, prepare},
+    rules::{Causes, Part, prepare},
     schema::custom::Nulls,
 };
 
@@ -55,9 +55,11 @@ impl Server {
         if object["metadata"]["resourceVersion"].is_null()
             && (resource.custom || prepare::needs_version(resource.kind()))
         {
-            let mut found = Findings::default();
-            found.invalid("metadata.resourceVersion", &0.into(), "must be specified for an update");
-            found.into_result(resource.kind(), target.key.name())?;
+            let (causes, zero) = (Causes::default(), 0.into());
+            Part::root(&object, &causes)
+                .called("metadata.resourceVersion", &zero)
+                .invalid("must be specified for an update");
+            causes.into_result(resource.kind(), target.key.name())?;
         }
         self.replace(target, &live, object, &given)
     }
@@ -119,6 +121,16 @@ impl Server {
         if live.is_some() && managers.is_empty() {
             managers.update(&Writer { manager: "before-first-apply", ..writer }, &resource.blank(), &before);
         }
+        check_applied(&resource.schema, config).map_err(|fault| {
+            let (namespace, name) =
+                (text(&config["metadata"]["namespace"]), text(&config["metadata"]["name"]));
+            let object =
+                format!("{namespace}/{name}; {}/{}, Kind={}", kind.group(), kind.version(), kind.name());
+            ApiError::new(
+                Reason::Internal,
+                format!("failed to create typed patch object ({object}): {fault}"),
+            )
+        })?;
         let mut object = managers.apply(&writer, &before, config, force)?;
         if live.is_none() && text(&object["metadata"]["name"]).is_empty() {
             return Err(bad_request("an apply must give the object's name"));

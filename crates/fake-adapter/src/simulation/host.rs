@@ -1,16 +1,21 @@
 //! One cluster: its server, and what surrounds it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{World, watch::Watches};
-use crate::{Call, Injection, server::Server};
+use crate::{
+    Call, Injection,
+    server::{Server, Wait},
+};
 
 pub(crate) struct Host {
     /// Empty for the first cluster of a simulation.
     pub(crate) name: String,
     state: Mutex<State>,
+    this: Weak<Self>,
 }
 
 pub(crate) struct State {
@@ -25,7 +30,7 @@ impl Host {
         let mut server = Server::new(world.seed(), world.now());
         server.take_changes();
         let state = State { server, watches: Watches::default(), faults: Vec::new(), log: Vec::new() };
-        Arc::new(Self { name: name.into(), state: Mutex::new(state) })
+        Arc::new_cyclic(|this| Self { name: name.into(), state: Mutex::new(state), this: this.clone() })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
@@ -43,6 +48,23 @@ impl Host {
             state.watches.publish(world, &state.faults, &changes);
             state.watches.close(|watch| !state.server.still_serves(&watch.filter));
         }
+        state.server.take_timers().into_iter().for_each(|(time, wait)| self.wake_at(world, time, wait));
         output
+    }
+
+    /// Lets the server's controllers go on at `time`.
+    fn wake_at(&self, world: &World, time: Timestamp, wait: Wait) {
+        let delay = time.duration_since(world.now()).unsigned_abs();
+        if wait == Wait::Busy {
+            world.pulse.stay_busy(world.elapsed().saturating_add(delay));
+        }
+        let (sleep, host, shared) = (world.sleep(delay), self.this.clone(), world.this.clone());
+        world.handle.spawn(async move {
+            sleep.await;
+            if let (Some(host), Some(world)) = (host.upgrade(), shared.upgrade()) {
+                world.pulse.note_poll();
+                host.serve(&world, |state| state.server.wake());
+            }
+        });
     }
 }

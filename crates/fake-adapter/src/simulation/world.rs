@@ -44,6 +44,7 @@ pub(crate) struct World {
     pub(crate) taps: Taps,
     pub(crate) outside: Outside,
     pub(super) handle: Handle,
+    pub(super) this: Weak<Self>,
     start: Instant,
     seeds: Mutex<Random>,
     remotes: Mutex<BTreeMap<String, Arc<Host>>>,
@@ -60,17 +61,18 @@ impl World {
         };
         let executor = Arc::new(Executor(Some(runtime)));
         let (seeds, remotes) = (Mutex::new(Random::new(seed)), Mutex::default());
-        let world = Self {
+        let world = Arc::new_cyclic(|this| Self {
             executor: Arc::downgrade(&executor),
             pulse: Pulse::default(),
             taps: Taps::default(),
             outside: Outside::default(),
             handle,
+            this: this.clone(),
             start,
             seeds,
             remotes,
-        };
-        (executor, Arc::new(world))
+        });
+        (executor, world)
     }
 
     pub(crate) fn elapsed(&self) -> Duration {

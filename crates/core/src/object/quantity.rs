@@ -10,13 +10,13 @@ enum Notation {
     Exponent,
 }
 
-/// The amount in billionths.
-pub(crate) fn amount(text: &str) -> Option<i128> {
+/// The amount in billionths, rounded up. None if `text` is not a quantity.
+pub fn nanos(text: &str) -> Option<i128> {
     parse(text).map(|(nanos, _)| nanos)
 }
 
 /// The form in which the server stores `text`.
-pub(crate) fn canonical(text: &str) -> Option<String> {
+pub fn canonical(text: &str) -> Option<String> {
     let (nanos, notation) = parse(text)?;
     if nanos == 0 {
         return Some("0".into());
