@@ -14,6 +14,7 @@
 mod cli;
 mod connect;
 mod error;
+mod health;
 mod metrics;
 mod probes;
 mod runner;

@@ -17,6 +17,7 @@ use tokio::{sync::oneshot, task::JoinSet};
 use crate::{
     Error,
     connect::{Clusters, infer_config},
+    health::Health,
     metrics::Prometheus,
     probes::ProbeServer,
     runtime::Tokio,
@@ -61,6 +62,7 @@ pub struct Runner {
     request_timeout: Duration,
     metrics_addr: Option<SocketAddr>,
     metrics: Arc<Prometheus>,
+    health: Arc<Health>,
 }
 
 impl std::fmt::Debug for Runner {
@@ -89,6 +91,7 @@ impl Runner {
             request_timeout: Duration::from_secs(30),
             metrics_addr: None,
             metrics: Arc::new(Prometheus::new()),
+            health: Arc::default(),
         }
     }
 
@@ -184,7 +187,13 @@ impl Runner {
     /// Uncached connections to the clusters. Each call makes new connection pools.
     pub fn connector(&self) -> Arc<dyn Connector> {
         let metrics = self.metrics_addr.map(|_| self.metrics.requests().clone());
-        Arc::new(Clusters::new(&self.config, &self.clusters, self.request_timeout, metrics))
+        Arc::new(Clusters::new(
+            &self.config,
+            &self.clusters,
+            self.request_timeout,
+            metrics,
+            self.health.clone(),
+        ))
     }
 
     /// The ports over these clusters, with a new cache, for one run or one plan.
@@ -216,7 +225,7 @@ impl Runner {
                 .map_err(|error| Error::Config { message: error.to_string() })?;
         }
         let server = match self.metrics_addr {
-            Some(addr) => Some(ProbeServer::start(addr, self.metrics.clone()).await?),
+            Some(addr) => Some(ProbeServer::start(addr, self.metrics.clone(), self.health.clone())?),
             None => None,
         };
         Ok((self.ports_over(connector), server))

@@ -34,12 +34,20 @@ pub struct Query {
     pub labels: Selector,
     /// Fields and the values that they must have. Adapters escape the values.
     pub fields: Vec<(String, String)>,
+    /// Whether the caller reads only `metadata`, so that an adapter may leave out the rest of each object.
+    pub metadata_only: bool,
 }
 
 impl Query {
     /// Every object of a kind.
     pub fn new(served: &Served) -> Self {
-        Self { served: served.clone(), namespace: None, labels: Selector::default(), fields: Vec::new() }
+        Self {
+            served: served.clone(),
+            namespace: None,
+            labels: Selector::default(),
+            fields: Vec::new(),
+            metadata_only: false,
+        }
     }
 
     /// Only those in one namespace. Ignored for a cluster-scoped kind.
@@ -60,6 +68,13 @@ impl Query {
     #[must_use]
     pub fn field(mut self, path: &str, value: &str) -> Self {
         self.fields.push((path.into(), value.into()));
+        self
+    }
+
+    /// Only their metadata.
+    #[must_use]
+    pub fn metadata_only(mut self) -> Self {
+        self.metadata_only = true;
         self
     }
 }

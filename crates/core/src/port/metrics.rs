@@ -72,6 +72,8 @@ pub enum Measure<'a> {
     Leader { lease: &'a str, leading: bool },
     /// The watches of every controller's owners have synced (on a standby too), or the operator is stopping.
     Ready(bool),
+    /// False once the server has, for a minute, refused every controller the watch of its owners. True when that ends.
+    Healthy(bool),
     /// This many informers are running.
     Informers(usize),
     /// The stores grew or shrank by this many bytes.

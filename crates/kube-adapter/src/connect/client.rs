@@ -1,72 +1,94 @@
-use std::time::Duration;
-
-use http::{HeaderValue, header::USER_AGENT};
+use futures::{FutureExt, TryFutureExt};
+use http::{
+    HeaderValue, Request, Response,
+    header::{UPGRADE, USER_AGENT},
+};
+use http_body_util::{BodyExt, Either};
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy,
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{Client, Config, client::ConfigExt};
+use kube::{
+    Client, Config,
+    client::{Body, ConfigExt},
+};
 use rustls::crypto::CryptoProvider;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::{
+    dial::Dialers,
+    pool::{Pool, Sent, Socket},
+};
 use crate::error::with_causes;
 
 const LONGEST_SERVER_URL: usize = 2048;
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// Makes a client that never retries. It blocks while files are read and credential plugins run.
+/// As an extension of a request: it goes over HTTP/1.1, on a socket that it shares with no other at the time.
+///
+/// It then waits behind nothing, and giving up on it closes the socket, so that a retry does not meet the same dead
+/// connection.
+#[derive(Clone)]
+pub(crate) struct OwnConnection;
+
+/// Makes a client that never retries: kube's own layers, over our connections. It blocks while files are read and
+/// credential plugins run.
 ///
 /// The error quotes no part of a configuration that is held inline.
 pub(super) fn build(mut config: Config) -> Result<Client, String> {
     check(&config)?;
     choose_crypto_provider()?;
-    config.default_retry = false;
-    // A quiet watch is not a dead one, and every other call has a deadline of its own.
-    config.read_timeout = None;
     if !config.headers.iter().any(|(name, _)| name == USER_AGENT) {
         config
             .headers
             .push((USER_AGENT, HeaderValue::from_static(concat!("kelson/", env!("CARGO_PKG_VERSION")))));
     }
-    // Which proxies work depends on the features that the program gives kube, and only kube's builder knows them.
-    let client = if config.proxy_url.is_some() { Client::try_from(config) } else { direct(&config) };
-    client.map_err(|error| match error {
-        kube::Error::ProxyProtocolDisabled { protocol_feature, .. } => {
-            format!("a proxy is set (proxy-url or HTTPS_PROXY), which needs the feature {protocol_feature}")
+    let Dialers { negotiating, http1 } =
+        Dialers::new(&config, config.rustls_client_config().map_err(describe)?)?;
+    let server = config.cluster_url.clone();
+    let http2 = Pool::new(Box::new(move || {
+        negotiating
+            .clone()
+            .oneshot(server.clone())
+            .map_ok(|socket| Box::new(socket) as Box<dyn Socket>)
+            .boxed()
+    }));
+    let http1 = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(http1);
+    let send = move |request: Request<Body>| {
+        let (http2, http1) = (http2.clone(), http1.clone());
+        async move {
+            let needs_http1 = request.extensions().get::<OwnConnection>().is_some()
+                || request.headers().contains_key(UPGRADE)
+                || request.uri().scheme_str() == Some("http");
+            let sent = if needs_http1 { Sent::Declined(request) } else { http2.send(request).await? };
+            Ok::<Response<_>, BoxError>(match sent {
+                Sent::Declined(request) => http1.request(request).await?.map(Either::Left),
+                Sent::Answered(reply, stream) => reply.map(|body| {
+                    Either::Right(body.map_frame(move |frame| {
+                        let _counted_until_the_body_is_dropped = &stream;
+                        frame
+                    }))
+                }),
+            })
         }
-        kube::Error::ProxyProtocolUnsupported { .. } => "the proxy's protocol is not supported".into(),
-        kube::Error::InferKubeconfig(error) => super::kubeconfig::describe(&error),
-        kube::Error::RustlsTls(error) => {
-            format!("its certificates or key are not usable: {}", outermost(&error))
-        }
-        error => with_causes(&error),
-    })
-}
-
-/// The first clause of a message: the causes after it may quote a line of a key.
-fn outermost(error: &dyn std::error::Error) -> String {
-    error.to_string().split(':').next().unwrap_or_default().into()
-}
-
-/// kube's own layers over sockets with options that its builder does not offer.
-fn direct(config: &Config) -> kube::Result<Client> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(config.connect_timeout);
-    tcp.set_keepalive(Some(KEEP_ALIVE));
-    tcp.set_keepalive_interval(Some(KEEP_ALIVE / 3));
-    tcp.set_keepalive_retries(Some(3));
-    let pool = legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .build(config.rustls_https_connector_with_connector(tcp)?);
+    };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(Client::new(service, config.default_namespace.clone()))
+        .option_layer(config.auth_layer().map_err(describe)?)
+        .layer(config.extra_headers_layer().map_err(describe)?)
+        .service_fn(send);
+    Ok(Client::new(service, config.default_namespace))
+}
+
+fn describe(error: kube::Error) -> String {
+    match error {
+        kube::Error::InferKubeconfig(error) => super::kubeconfig::describe(&error),
+        // The causes after the first clause may quote a line of a key.
+        kube::Error::RustlsTls(error) => {
+            let text = error.to_string();
+            format!("its certificates or key are not usable: {}", text.split(':').next().unwrap_or_default())
+        }
+        error => with_causes(&error),
+    }
 }
 
 /// Refuses what kube would panic on.

@@ -6,11 +6,11 @@ use kelson::{
     object::{Identity, Key},
     port::{ApiError, Connection, Connector, Reason},
 };
-use kube::{Client, Config};
+use kube::Config;
 use tokio::sync::OnceCell;
 
-use super::{client, kubeconfig};
-use crate::{metrics::RequestMetrics, wire::Transport};
+use super::{Endpoint, kubeconfig};
+use crate::{health::Health, metrics::RequestMetrics, wire::Transport};
 
 /// The operator's cluster and those that `main` named.
 pub(crate) struct Clusters {
@@ -18,12 +18,13 @@ pub(crate) struct Clusters {
     named: BTreeMap<Arc<str>, Cluster>,
     timeout: Duration,
     metrics: Option<RequestMetrics>,
+    health: Arc<Health>,
 }
 
 /// A trusted configuration, and the one connection pool for all who act through it.
 struct Cluster {
     config: Config,
-    client: OnceCell<Client>,
+    endpoint: OnceCell<Arc<Endpoint>>,
 }
 
 #[async_trait]
@@ -44,64 +45,53 @@ impl Clusters {
         named: &BTreeMap<Arc<str>, Config>,
         timeout: Duration,
         metrics: Option<RequestMetrics>,
+        health: Arc<Health>,
     ) -> Self {
-        let cluster = |config: &Config| Cluster { config: config.clone(), client: OnceCell::new() };
+        let cluster = |config: &Config| Cluster { config: config.clone(), endpoint: OnceCell::new() };
         let named = named.iter().map(|(name, config)| (name.clone(), cluster(config))).collect();
-        Self { own: cluster(own), named, timeout, metrics }
+        Self { own: cluster(own), named, timeout, metrics, health }
     }
 
     async fn transport(&self, identity: &Identity) -> Result<Transport, String> {
         match identity {
-            Identity::Operator => self.trusted(&self.own).await,
+            Identity::Operator => Ok(self.trusted(&self.own).await?.reporting_to(self.health.clone())),
             Identity::ServiceAccount(_) if impersonates(&self.own.config) => {
                 Err("the operator's own configuration impersonates someone, and impersonation does not nest"
                     .into())
             }
             Identity::ServiceAccount(key) => {
                 let user = user_name(key)?;
-                Ok(self.trusted(&self.own).await?.impersonating(user))
+                Ok(self.trusted(&self.own).await?.reporting_to(self.health.clone()).impersonating(user))
             }
             Identity::Cluster(name) => {
                 self.trusted(self.named.get(name).ok_or("no cluster of that name was given to the runner")?)
                     .await
             }
             Identity::Kubeconfig { text, .. } => {
-                let text = text.clone();
-                let client = off_thread(move || client::build(kubeconfig::untrusted(&text)?)).await?;
+                let endpoint = Arc::new(Endpoint::new(kubeconfig::untrusted(text)?).await?);
                 // Its host is part of a Secret, and as a label it would grow with the owners.
-                Ok(self.over(client, format!("the server of {identity}"), "kubeconfig"))
+                Ok(self.over(endpoint, format!("the server of {identity}"), "kubeconfig"))
             }
             _ => Err("this version of kelson-kube does not know that kind of identity".into()),
         }
     }
 
     async fn trusted(&self, cluster: &Cluster) -> Result<Transport, String> {
-        let build = || {
-            let config = cluster.config.clone();
-            off_thread(|| client::build(config))
-        };
-        let client = cluster.client.get_or_try_init(build).await?.clone();
+        let build = || async { Endpoint::new(cluster.config.clone()).await.map(Arc::new) };
+        let endpoint = cluster.endpoint.get_or_try_init(build).await?.clone();
         let authority = cluster.config.cluster_url.authority().map_or("", |authority| authority.as_str());
         let host = authority.rsplit_once('@').map_or(authority, |(_credentials, host)| host);
-        Ok(self.over(client, format!("the API server at {host}"), host))
+        Ok(self.over(endpoint, format!("the API server at {host}"), host))
     }
 
-    fn over(&self, client: Client, server: String, host: &str) -> Transport {
+    fn over(&self, endpoint: Arc<Endpoint>, server: String, host: &str) -> Transport {
         Transport::new(
-            client,
+            endpoint,
             server,
             self.timeout,
             self.metrics.as_ref().map(|metrics| metrics.of_host(host)),
         )
     }
-}
-
-async fn off_thread(
-    build: impl FnOnce() -> Result<Client, String> + Send + 'static,
-) -> Result<Client, String> {
-    tokio::task::spawn_blocking(build)
-        .await
-        .map_err(|_| "kube could not make a client of its configuration")?
 }
 
 fn impersonates(config: &Config) -> bool {

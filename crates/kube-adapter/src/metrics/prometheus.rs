@@ -25,6 +25,7 @@ pub(crate) struct Prometheus {
     cached_bytes: Gauge,
     dropped_events: Counter,
     ready: AtomicBool,
+    healthy: AtomicBool,
 }
 
 impl Prometheus {
@@ -40,6 +41,7 @@ impl Prometheus {
             cached_bytes: Gauge::default(),
             dropped_events: Counter::default(),
             ready: AtomicBool::new(false),
+            healthy: AtomicBool::new(true),
         };
         let registry = &mut this.registry;
         registry.register(
@@ -68,6 +70,10 @@ impl Prometheus {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.healthy.load(Ordering::Relaxed)
     }
 
     /// Everything, in the OpenMetrics text format.
@@ -103,6 +109,7 @@ impl Metrics for Prometheus {
                 self.leading.get_or_create(&[("name", lease.into())]).set(leading.into());
             }
             Measure::Ready(ready) => self.ready.store(ready, Ordering::Relaxed),
+            Measure::Healthy(healthy) => self.healthy.store(healthy, Ordering::Relaxed),
             Measure::Informers(count) => _ = self.informers.set(count as i64),
             Measure::CachedBytesChanged(bytes) => _ = self.cached_bytes.inc_by(bytes as i64),
             _ => {}

@@ -4,6 +4,7 @@ use kelson::{
     object::{Kind, RawObject},
     port::{Api, ApiError, Delete, Operation, Patch, Propagation, Reason, Request},
 };
+use kube::core::TypeMeta;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -78,7 +79,8 @@ fn call(request: &Request) -> Result<Call, ApiError> {
         Some((content_type, body)) => Some((content_type, encode(body)?.into())),
         None => None,
     };
-    Ok(Call { method, uri: url.finish()?, body })
+    let is_lease = request.served.kind().is("coordination.k8s.io", "Lease");
+    Ok(Call { method, uri: url.finish()?, body, accept: JSON, is_lease })
 }
 
 fn path(request: &Request) -> Result<Url, ApiError> {
@@ -129,13 +131,6 @@ fn delete_options(delete: &Delete, dry_run: bool) -> Result<Value, ApiError> {
 
 fn unknown(what: &str) -> ApiError {
     ApiError::new(Reason::Unsupported, format!("this version of kelson-kube does not know that {what}"))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct TypeMeta {
-    api_version: String,
-    kind: String,
 }
 
 /// The reply to a delete: a `Status`, an object that is terminating, or, for some kinds, one that is gone.

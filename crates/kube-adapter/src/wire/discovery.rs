@@ -1,9 +1,10 @@
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList, APIVersions};
 use kelson::{
     object::{Kind, Served},
     port::{ApiError, Discovery, Reason},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
 use super::{
     Transport,
@@ -14,8 +15,7 @@ use super::{
 #[async_trait]
 impl Discovery for Transport {
     async fn kinds(&self, api_version: &str) -> Result<Vec<Served>, ApiError> {
-        let list: ResourceList = self.discover(Url::api_version(api_version)?).await?;
-        let resources = list.resources.unwrap_or_default();
+        let APIResourceList { resources, .. } = self.discover(Url::api_version(api_version)?).await?;
         let has_status =
             |plural| resources.iter().any(|other| other.name.strip_suffix("/status") == Some(plural));
         let served = resources.iter().filter(|resource| !resource.name.contains('/')).map(|resource| {
@@ -27,9 +27,9 @@ impl Discovery for Transport {
 
     async fn versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
         if group.is_empty() {
-            return Ok(self.discover::<CoreGroup>(Url::group(group)?).await?.versions);
+            return Ok(self.discover::<APIVersions>(Url::group(group)?).await?.versions);
         }
-        let Group { mut versions, preferred_version } = self.discover(Url::group(group)?).await?;
+        let APIGroup { mut versions, preferred_version, .. } = self.discover(Url::group(group)?).await?;
         versions.sort_by_key(|version| Some(version) != preferred_version.as_ref());
         Ok(versions.into_iter().map(|version| version.group_version).collect())
     }
@@ -48,34 +48,4 @@ impl Transport {
             Err(error) => Err(error),
         }
     }
-}
-
-#[derive(Default, Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<Resource>>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
-    namespaced: bool,
-}
-
-#[derive(Default, Deserialize)]
-struct CoreGroup {
-    versions: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Group {
-    versions: Vec<Version>,
-    preferred_version: Option<Version>,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    group_version: String,
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kelson::{
     object::{DecodeError, Kind, RawObject, Scan},
     port::{ApiError, ListWatch, Page, Query, WatchStream},
@@ -10,10 +11,15 @@ use serde_json::value::RawValue;
 
 use super::{
     Transport,
-    transport::{Call, fault, text},
+    transport::{Call, JSON, fault, text},
     url::Url,
     watch,
 };
+
+// A server that cannot leave the rest out, such as an old aggregated one, sends whole objects.
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[async_trait]
 impl ListWatch for Transport {
@@ -24,7 +30,8 @@ impl ListWatch for Transport {
         if let Some(token) = from {
             url.parameter("continue", token);
         }
-        let reply = self.fetch(&Call::get(url)?).await?;
+        let accept = if query.metadata_only { METADATA_LIST } else { JSON };
+        let reply = self.fetch(&Call { accept, ..Call::get(url)? }).await?;
         page(query.served.kind(), &text(&reply)).map_err(|error| self.unreadable("a list", fault(&error)))
     }
 
@@ -35,7 +42,8 @@ impl ListWatch for Transport {
         url.parameter("resourceVersion", version);
         // Zero would mean the server's default, which is half an hour or more.
         url.parameter("timeoutSeconds", &timeout.as_secs().clamp(1, u32::MAX.into()).to_string());
-        let body = self.open(&Call::get(url)?).await?;
+        let accept = if query.metadata_only { METADATA } else { JSON };
+        let body = self.open(&Call { accept, ..Call::get(url)? }).await?;
         Ok(watch::events(body, query.served.kind().clone(), self.server.clone()))
     }
 }
@@ -44,13 +52,6 @@ impl ListWatch for Transport {
 struct List<T> {
     metadata: ListMeta,
     items: Option<Vec<T>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ListMeta {
-    resource_version: String,
-    r#continue: Option<String>,
 }
 
 fn page(kind: &Kind, json: &str) -> serde_json::Result<Page> {
@@ -65,7 +66,8 @@ fn page(kind: &Kind, json: &str) -> serde_json::Result<Page> {
             (metadata, items.iter().flatten().filter_map(|item| well_formed(kind, item.get())).collect())
         }
     };
-    Ok(Page::new(items, metadata.resource_version, metadata.r#continue.filter(|token| !token.is_empty())))
+    let next = metadata.continue_.filter(|token| !token.is_empty());
+    Ok(Page::new(items, metadata.resource_version.unwrap_or_default(), next))
 }
 
 /// Something without readable metadata cannot be stored under any name, and must not hold up the rest.

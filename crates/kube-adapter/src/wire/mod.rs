@@ -8,6 +8,7 @@ mod status;
 mod tests;
 mod transport;
 mod url;
+mod warnings;
 mod watch;
 
 pub(crate) use transport::Transport;

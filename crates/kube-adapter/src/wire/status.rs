@@ -2,87 +2,63 @@ use std::time::Duration;
 
 use http::StatusCode;
 use kelson::port::{ApiError, Reason};
-use serde::Deserialize;
+use kube::core::{Status, TypeMeta, response::StatusCause};
 
 /// What the server says of a URL that it has no route for.
 const NO_ROUTE: &str = "the server could not find the requested resource";
 
-/// The server's account of a failure.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Status {
-    kind: String,
-    code: u16,
-    reason: String,
-    message: String,
-    details: Option<Details>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Details {
-    name: String,
-    causes: Option<Vec<Cause>>,
-    retry_after_seconds: u32,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Cause {
-    field: String,
-    reason: String,
-    message: String,
-}
-
-impl Status {
-    /// Reads the reply to a failed call. Any other body than a `Status` is left unquoted: it may be a proxy's
-    /// page, or come from whatever an untrusted kubeconfig points at.
-    pub(super) fn of_reply(code: StatusCode, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Self>(body).ok().filter(|status| status.kind == "Status");
-        let mut status = Self { code: code.as_u16(), ..status.unwrap_or_default() };
-        if status.message.is_empty() {
-            status.message = match code {
-                StatusCode::NOT_FOUND => NO_ROUTE.into(),
-                code => format!("the server answered {code}"),
-            };
-        }
-        status
+/// Reads the reply to a failed call. Any other body than a `Status` is left unquoted: it may be a proxy's
+/// page, or come from whatever an untrusted kubeconfig points at.
+pub(super) fn error_of_reply(code: StatusCode, body: &[u8]) -> ApiError {
+    let is_status = serde_json::from_slice::<TypeMeta>(body).is_ok_and(|types| types.kind == "Status");
+    let status = serde_json::from_slice::<Status>(body).ok().filter(|_| is_status);
+    let mut status = status.unwrap_or_default().with_code(code.as_u16());
+    if status.message.is_empty() {
+        status.message = match code {
+            StatusCode::NOT_FOUND => NO_ROUTE.into(),
+            code => format!("the server answered {code}"),
+        };
     }
+    error_of(&status)
+}
 
-    pub(super) fn into_error(mut self) -> ApiError {
-        let details = self.details.take().unwrap_or_default();
-        let mut error = ApiError::new(self.reason(&details), self.message);
-        for cause in details.causes.iter().flatten() {
-            error = error.with_cause(&cause.field, &cause.reason, &cause.message);
-        }
-        match details.retry_after_seconds {
-            0 => error,
-            seconds => error.with_retry_after(Duration::from_secs(seconds.into())),
-        }
+pub(super) fn error_of(status: &Status) -> ApiError {
+    let mut error = ApiError::new(reason(status), &status.message);
+    for cause in causes(status) {
+        error = error.with_cause(&cause.field, &cause.reason, &cause.message);
     }
+    match status.details.as_ref().map_or(0, |details| details.retry_after_seconds) {
+        0 => error,
+        seconds => error.with_retry_after(Duration::from_secs(seconds.into())),
+    }
+}
 
-    fn reason(&self, details: &Details) -> Reason {
-        // A version from the future, as after etcd is restored, is cured as one from the past is: by a relist.
-        if details.causes.iter().flatten().any(|cause| cause.reason == "ResourceVersionTooLarge") {
-            return Reason::Expired;
-        }
-        match (self.code, self.reason.as_str()) {
-            (400, _) => Reason::BadRequest,
-            (401, _) => Reason::Unauthorized,
-            (403, _) => Reason::Forbidden,
-            (404, _) if details.name.is_empty() && self.message.starts_with(NO_ROUTE) => Reason::UnknownKind,
-            (404, _) => Reason::NotFound,
-            (405 | 406 | 415, _) => Reason::Unsupported,
-            (409, "AlreadyExists") => Reason::AlreadyExists,
-            (409, _) => Reason::Conflict,
-            (410, _) => Reason::Expired,
-            (413 | 414 | 431, _) => Reason::TooLarge,
-            (422, _) => Reason::Invalid,
-            (429, _) => Reason::TooManyRequests,
-            (408 | 504, _) | (500, "ServerTimeout") => Reason::Timeout,
-            (502 | 503, _) => Reason::Unavailable,
-            _ => Reason::Internal,
-        }
+fn causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
+    status.details.iter().flat_map(|details| &details.causes)
+}
+
+fn reason(status: &Status) -> Reason {
+    // A version from the future, as after etcd is restored, is cured as one from the past is: by a relist.
+    if causes(status).any(|cause| cause.reason == "ResourceVersionTooLarge") {
+        return Reason::Expired;
+    }
+    let names_no_object = status.details.as_ref().is_none_or(|details| details.name.is_empty());
+    match (status.code, status.reason.as_str()) {
+        (400, _) => Reason::BadRequest,
+        (401, _) => Reason::Unauthorized,
+        (403, _) => Reason::Forbidden,
+        (404, _) if names_no_object && status.message.starts_with(NO_ROUTE) => Reason::UnknownKind,
+        (404, _) => Reason::NotFound,
+        (405 | 406 | 415, _) => Reason::Unsupported,
+        (409, "AlreadyExists") => Reason::AlreadyExists,
+        (409, _) => Reason::Conflict,
+        (410, _) => Reason::Expired,
+        (413 | 414 | 431, _) => Reason::TooLarge,
+        (422, _) => Reason::Invalid,
+        (429, _) => Reason::TooManyRequests,
+        (408 | 504, _) | (500, "ServerTimeout") => Reason::Timeout,
+        (502 | 503, _) => Reason::Unavailable,
+        _ => Reason::Internal,
     }
 }
 
@@ -109,8 +85,8 @@ mod tests {
     use super::*;
 
     fn error(code: u16, mut status: Value) -> ApiError {
-        status["kind"] = json!("Status");
-        Status::of_reply(code.try_into().unwrap(), status.to_string().as_bytes()).into_error()
+        (status["apiVersion"], status["kind"]) = (json!("v1"), json!("Status"));
+        error_of_reply(code.try_into().unwrap(), status.to_string().as_bytes())
     }
 
     #[test]
@@ -135,12 +111,12 @@ mod tests {
 
     #[test]
     fn a_body_that_is_no_status_is_not_quoted() {
-        let error = Status::of_reply(StatusCode::BAD_GATEWAY, br#"{"message": "private"}"#).into_error();
+        let error = error_of_reply(StatusCode::BAD_GATEWAY, br#"{"message": "private"}"#);
         assert_eq!(
             (error.reason(), error.message()),
             (Reason::Unavailable, "the server answered 502 Bad Gateway")
         );
-        let error = Status::of_reply(StatusCode::NOT_FOUND, b"404 page not found").into_error();
+        let error = error_of_reply(StatusCode::NOT_FOUND, b"404 page not found");
         assert_eq!(error.reason(), Reason::UnknownKind);
     }
 }

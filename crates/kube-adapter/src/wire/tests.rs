@@ -24,7 +24,8 @@ fn scripted(replies: impl IntoIterator<Item = Reply>) -> (Transport, Arc<Mutex<V
     let left = Arc::new(Mutex::new(Vec::from_iter(replies)));
     let script = left.clone();
     let server = tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(script.lock().remove(0))));
-    (Transport::new(kube::Client::new(server, "default"), "the server".into(), DEADLINE, None), left)
+    let endpoint = Arc::new(kube::Client::new(server, "default").into());
+    (Transport::new(endpoint, "the server".into(), DEADLINE, None), left)
 }
 
 fn ok(body: &'static str) -> Reply {

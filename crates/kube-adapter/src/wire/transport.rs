@@ -1,8 +1,8 @@
-use std::{borrow::Cow, error::Error, fmt::Display, sync::Arc, time::Duration};
+use std::{borrow::Cow, error::Error, fmt::Display, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
-    HeaderName, HeaderValue, Method, Request, Response, Uri,
+    HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, WARNING},
 };
 use http_body_util::{BodyExt, Limited};
@@ -10,9 +10,11 @@ use kelson::port::{ApiError, Reason};
 use kube::{Client, client::Body};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{status::Status, url::Url};
+use super::{status::error_of_reply, url::Url, warnings};
 use crate::{
+    connect::{Endpoint, OwnConnection},
     error::{causes, with_causes},
+    health::Health,
     metrics::HostMetrics,
 };
 
@@ -24,12 +26,14 @@ const LARGEST_REPLY: usize = 1 << 30;
 
 /// HTTP calls to one server as one identity, each within a deadline.
 pub(crate) struct Transport {
-    client: Client,
+    endpoint: Arc<Endpoint>,
     /// How messages name the server.
     pub(super) server: Arc<str>,
     timeout: Duration,
     user: Option<HeaderValue>,
     metrics: Option<HostMetrics>,
+    /// Present for the operator's own cluster.
+    health: Option<Arc<Health>>,
 }
 
 /// A request that can be sent more than once.
@@ -38,22 +42,28 @@ pub(super) struct Call {
     pub(super) uri: Uri,
     /// The content type and the content.
     pub(super) body: Option<(&'static str, Bytes)>,
+    pub(super) accept: &'static str,
+    pub(super) is_lease: bool,
 }
 
 impl Call {
     pub(super) fn get(url: Url) -> Result<Self, ApiError> {
-        Ok(Self { method: Method::GET, uri: url.finish()?, body: None })
+        Ok(Self { method: Method::GET, uri: url.finish()?, body: None, accept: JSON, is_lease: false })
     }
 }
 
 impl Transport {
     pub(crate) fn new(
-        client: Client,
+        endpoint: Arc<Endpoint>,
         server: String,
         timeout: Duration,
         metrics: Option<HostMetrics>,
     ) -> Self {
-        Self { client, server: server.into(), timeout, user: None, metrics }
+        Self { endpoint, server: server.into(), timeout, user: None, metrics, health: None }
+    }
+
+    pub(crate) fn reporting_to(self, health: Arc<Health>) -> Self {
+        Self { health: Some(health), ..self }
     }
 
     pub(crate) fn impersonating(self, user: HeaderValue) -> Self {
@@ -93,19 +103,19 @@ impl Transport {
         result
     }
 
-    /// Only a 429 says that the server did nothing, so only that is safe to send again.
+    /// Sends the call again after a 429, which says that the server did nothing.
     async fn succeed(&self, call: &Call) -> Result<Body, ApiError> {
         let start = Instant::now();
         let mut retries = 0;
         loop {
-            let (head, body) = self.attempt(call).await?.into_parts();
+            let (head, body) = self.authenticated(call).await?.into_parts();
             for warning in head.headers.get_all(WARNING) {
-                tracing::info!(path = call.uri.path(), ?warning, "the server sent a warning");
+                warnings::log(call.uri.path(), warning);
             }
             if head.status.is_success() {
                 return Ok(body);
             }
-            let mut error = Status::of_reply(head.status, &self.read(body).await?).into_error();
+            let mut error = error_of_reply(head.status, &self.read(body).await?);
             if let Some(seconds) =
                 head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
             {
@@ -122,13 +132,31 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, call: &Call) -> Result<Response<Body>, ApiError> {
+    /// Sends the call again after a 401, if there are new credentials to be had.
+    async fn authenticated(&self, call: &Call) -> Result<Response<Body>, ApiError> {
+        let client = self.endpoint.client();
+        let reply = self.attempt(&client, call).await;
+        let is_rejected = reply.as_ref().map_or_else(
+            |error| error.reason() == Reason::Unauthorized,
+            |reply| reply.status() == StatusCode::UNAUTHORIZED,
+        );
+        if is_rejected && self.endpoint.renew(client).await {
+            return self.attempt(&self.endpoint.client(), call).await;
+        }
+        reply
+    }
+
+    async fn attempt(&self, client: &Client, call: &Call) -> Result<Response<Body>, ApiError> {
         let mut request =
             Request::new(call.body.as_ref().map_or(Body::empty(), |(_, body)| body.clone().into()));
         *request.method_mut() = call.method.clone();
         *request.uri_mut() = call.uri.clone();
+        // Leadership depends on a prompt reply. What an impersonated account does with Leases is ordinary traffic.
+        if call.is_lease && self.user.is_none() {
+            request.extensions_mut().insert(OwnConnection);
+        }
         let headers = request.headers_mut();
-        headers.insert(ACCEPT, HeaderValue::from_static(JSON));
+        headers.insert(ACCEPT, HeaderValue::from_static(call.accept));
         if let Some((content_type, _)) = call.body {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         }
@@ -136,10 +164,11 @@ impl Transport {
             headers.insert(IMPERSONATE_USER, user.clone());
         }
 
-        let reply = self.client.send(request).await;
+        let reply = client.send(request).await;
+        self.report_health(&reply);
         self.count(call, reply.as_ref().ok());
         reply.map_err(|error| {
-            if causes(&error).any(|cause| cause.is::<kube::client::AuthError>()) {
+            if lacks_credentials(&error) {
                 let message = format!("cannot get credentials for {}: {}", self.server, with_causes(&error));
                 return ApiError::new(Reason::Unauthorized, message);
             }
@@ -155,11 +184,35 @@ impl Transport {
         body.map(|body| body.to_bytes()).map_err(|error| broken_off(&self.server, &*error))
     }
 
+    fn report_health(&self, reply: &kube::Result<Response<Body>>) {
+        let Some(health) = &self.health else { return };
+        match reply.as_ref().map(Response::status) {
+            Ok(StatusCode::UNAUTHORIZED) => {
+                health.request_failed("the server rejects the operator's credentials")
+            }
+            Ok(_) => health.request_succeeded(),
+            Err(error) if lacks_credentials(error) => health.request_failed("cannot get credentials"),
+            Err(error) if lacks_descriptors(error) => health.request_failed("too many open files"),
+            Err(_) => {}
+        }
+    }
+
     fn count(&self, call: &Call, reply: Option<&Response<Body>>) {
         if let Some(metrics) = &self.metrics {
             metrics.count(&call.method, reply.map(Response::status));
         }
     }
+}
+
+fn lacks_credentials(error: &kube::Error) -> bool {
+    causes(error).any(|cause| cause.is::<kube::client::AuthError>())
+}
+
+fn lacks_descriptors(error: &kube::Error) -> bool {
+    /// The same number on every Unix. std has no `ErrorKind` for it.
+    const EMFILE: i32 = 24;
+    cfg!(unix)
+        && causes(error).any(|cause| cause.downcast_ref().and_then(io::Error::raw_os_error) == Some(EMFILE))
 }
 
 pub(super) fn broken_off(server: &str, error: &(dyn Error + 'static)) -> ApiError {

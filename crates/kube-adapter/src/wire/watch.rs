@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::{
     list::well_formed,
-    status::Status,
+    status::error_of,
     transport::{broken_off, fault, text},
 };
 
@@ -85,7 +85,7 @@ impl Reader {
         let Envelope { r#type, object } = serde_json::from_str(line).map_err(unreadable)?;
         let object = object.get();
         Ok(match r#type.as_str() {
-            "ERROR" => return Err(serde_json::from_str::<Status>(object).map_err(unreadable)?.into_error()),
+            "ERROR" => return Err(error_of(&serde_json::from_str(object).map_err(unreadable)?)),
             "BOOKMARK" => well_formed(&self.kind, object)
                 .map(|bookmark| WatchEvent::Bookmark(bookmark.resource_version().into())),
             other => change(other).and_then(|change| well_formed(&self.kind, object).map(change)),
