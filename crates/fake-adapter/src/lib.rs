@@ -15,7 +15,7 @@ mod schema;
 mod server;
 mod simulation;
 
-pub use cluster::{Cluster, JsonObjects, Restless};
+pub use cluster::{Cluster, EtcdSnapshot, JsonObjects, Restless};
 pub use fault::{Fault, Injection};
 pub use kit::{
     Case, Condition, Coverage, Fields, Finding, Findings, Journal, Launch, Running, StandIn, Sweep, Track,

@@ -2,6 +2,7 @@
 
 mod faults;
 mod handle;
+mod outages;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod untyped;
 mod workloads;
 
 pub use handle::Cluster;
+pub use outages::EtcdSnapshot;
 pub use time::Restless;
 pub use untyped::JsonObjects;
 pub(crate) use untyped::accepted;

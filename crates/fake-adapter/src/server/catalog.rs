@@ -116,6 +116,7 @@ static BUILT_IN: LazyLock<BTreeMap<Kind, Arc<Resource>>> = LazyLock::new(|| {
     table::rows().iter().map(|row| (row.kind.clone(), resource(row))).collect()
 });
 
+#[derive(Clone)]
 pub(super) struct Catalog(BTreeMap<Kind, Arc<Resource>>);
 
 impl Catalog {

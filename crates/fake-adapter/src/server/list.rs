@@ -3,10 +3,10 @@
 use std::{borrow::Cow, sync::Arc};
 
 use kelson::{
-    object::Key,
+    object::{Key, RawObject},
     port::{ApiError, Page, Query, Reason, WatchEvent},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     catalog::Resource,
@@ -21,9 +21,20 @@ use crate::json::{at, entries, text};
 pub(crate) struct Filter {
     resource: Arc<Resource>,
     query: Query,
+    /// The version that a watch starts from. One that the server has yet to reach keeps the watch silent.
+    pub(crate) after: u64,
 }
 
 impl Filter {
+    /// An object as this query's reader gets it.
+    fn show(&self, object: &Stored) -> Result<RawObject, ApiError> {
+        if !self.query.metadata_only {
+            return object.trimmed(self.resource.kind());
+        }
+        RawObject::parse(self.resource.kind(), &json!({"metadata": object.value["metadata"]}).to_string())
+            .map_err(|error| ApiError::new(Reason::Internal, error.to_string()))
+    }
+
     fn selects(&self, object: &Stored) -> bool {
         let Query { namespace, labels, fields, .. } = &self.query;
         let has = |(path, wanted): &(String, String)| match at(&object.value, path) {
@@ -40,18 +51,17 @@ impl Filter {
 
     /// How a watch with this query hears of a change, if at all.
     pub(crate) fn event(&self, change: &Change) -> Option<Result<WatchEvent, ApiError>> {
-        if change.address.0 != self.resource.bucket {
+        if change.address.0 != self.resource.bucket || change.version <= self.after {
             return None;
         }
-        let kind = self.resource.kind();
         let [old, new] =
             [&change.old, &change.new].map(|object| object.as_ref().filter(|object| self.selects(object)));
         Some(match (old, new) {
             (None, None) => return None,
-            (None, Some(new)) => new.trimmed(kind).map(WatchEvent::Added),
-            (Some(_), Some(new)) => new.trimmed(kind).map(WatchEvent::Modified),
+            (None, Some(new)) => self.show(new).map(WatchEvent::Added),
+            (Some(_), Some(new)) => self.show(new).map(WatchEvent::Modified),
             (Some(old), None) => {
-                old.restamped(change.version).and_then(|old| old.trimmed(kind)).map(WatchEvent::Deleted)
+                old.restamped(change.version).and_then(|old| self.show(&old)).map(WatchEvent::Deleted)
             }
         })
     }
@@ -76,7 +86,7 @@ impl Server {
         if let Some((path, _)) = query.fields.iter().find(|(path, _)| !is_known(path)) {
             return Err(bad_request(format!("field label not supported: {path}")));
         }
-        Ok(Filter { resource, query: query.clone() })
+        Ok(Filter { resource, query: query.clone(), after: 0 })
     }
 
     /// Whether a watch can go on: the server ends those of a CRD that is changed or removed.
@@ -104,8 +114,7 @@ impl Server {
         let page: Vec<_> =
             selected.by_ref().take(if limit == 0 { usize::MAX } else { limit as usize }).collect();
         let next = selected.next().and(page.last()).map(|last| write_token(version, &last.key));
-        let items =
-            page.iter().map(|object| object.trimmed(filter.resource.kind())).collect::<Result<_, _>>()?;
+        let items = page.iter().map(|object| filter.show(object)).collect::<Result<_, _>>()?;
         Ok(Page::new(items, version.to_string(), next))
     }
 

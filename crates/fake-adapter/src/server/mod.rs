@@ -21,6 +21,7 @@ mod write;
 
 pub(crate) use list::Filter;
 pub(crate) use rbac::User;
+pub(crate) use restore::Snapshot;
 pub(crate) use routing::{Caller, Server};
 pub(crate) use store::Change;
 pub(crate) use timers::Wait;

@@ -7,9 +7,11 @@ use kelson::{
 use serde_json::Value;
 
 use super::{
+    catalog::Catalog,
     controllers::NAMESPACES,
     errors::{bad_request, not_found},
     routing::{Server, Target},
+    store::Store,
 };
 use crate::{
     fields::Managers,
@@ -17,7 +19,23 @@ use crate::{
     random::Random,
 };
 
+/// All that a server had stored at one moment, versions included.
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    store: Store,
+    catalog: Catalog,
+}
+
 impl Server {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot { store: self.store.clone(), catalog: self.catalog.clone() }
+    }
+
+    /// No watch hears of it, and the versions since the snapshot will be handed out again.
+    pub(crate) fn roll_back(&mut self, snapshot: &Snapshot) {
+        Snapshot { store: self.store, catalog: self.catalog } = snapshot.clone();
+    }
+
     /// No controller runs until all are stored, or the collector would take those that come before their owners.
     pub(crate) fn restore(&mut self, mut objects: Vec<Value>) -> Result<(), ApiError> {
         objects.sort_by_key(|object| {

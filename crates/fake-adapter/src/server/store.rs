@@ -121,7 +121,7 @@ impl Change {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Shelf {
     objects: BTreeMap<Key, Arc<Stored>>,
     history: VecDeque<Change>,
@@ -129,7 +129,7 @@ struct Shelf {
     forgotten: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Store {
     writes: u64,
     compacted: u64,

@@ -215,8 +215,9 @@ impl ListWatch for Link {
     async fn watch(&self, query: &Query, version: &str, timeout: Duration) -> Result<WatchStream, ApiError> {
         let process = &self.process.0;
         self.call(Verb::Watch, Subject::Collection(Arc::new(query.clone()), false), |state, caller, call| {
-            let (host, filter) = (self.host()?, state.server.filter(caller.user, "watch", query)?);
+            let (host, mut filter) = (self.host()?, state.server.filter(caller.user, "watch", query)?);
             let backlog = state.server.replay(&filter, version)?;
+            filter.after = version.parse().unwrap_or_default();
             let opened =
                 state.watches.open(&process.world, &state.faults, (process.id, call), filter, backlog);
             Ok(Reader::stream(&process.world, host, opened, timeout))

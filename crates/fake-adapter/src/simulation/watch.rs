@@ -164,7 +164,9 @@ impl Reader {
     fn bookmark(&mut self) {
         let (now, state) = (self.world.elapsed(), &mut *self.host.lock());
         if let Some(watch) = state.watches.open.get(&self.opened.id).filter(|watch| !watch.dead) {
-            watch.deliver(now, Ok(WatchEvent::Bookmark(state.server.version().to_string())));
+            if state.server.version() >= watch.filter.after {
+                watch.deliver(now, Ok(WatchEvent::Bookmark(state.server.version().to_string())));
+            }
             if now >= self.end {
                 state.watches.open.remove(&self.opened.id);
             }
