@@ -98,6 +98,10 @@ impl Cache for Informers {
         self.pool.index(kind, name, indexer);
     }
 
+    fn allow_cluster_wide_watches(&self) {
+        self.pool.shared_watches.allow_spanning_cluster();
+    }
+
     fn subscribe(&self, listener: Arc<dyn Listener>) {
         self.pool.listeners.add(listener);
     }

@@ -8,7 +8,11 @@ mod informers;
 mod listeners;
 mod pool;
 mod session;
+mod shared_watch;
+mod signal;
 mod store;
+mod watcher;
+mod weak_map;
 mod write;
 
 pub use informers::Informers;

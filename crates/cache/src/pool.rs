@@ -1,6 +1,6 @@
 //! Which informers run, for whom, and which writes they should expect.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::{AbortHandle, FutureExt, abortable};
 use kelson::{
@@ -13,15 +13,22 @@ use parking_lot::{Mutex, RwLock};
 use crate::{
     informer::{self, Informer},
     listeners::Listeners,
-    session::Sessions,
+    session::{Sessions, cluster_of},
+    shared_watch::SharedWatches,
+    watcher::Turns,
     write::{Outcome, Write},
 };
+
+/// A kind whose versions are simply erratic must not keep a whole cluster relisting.
+const BETWEEN_RESTORES: Duration = Duration::from_secs(60);
 
 /// Locks are taken in the order `members`, `writes`, then a session's or an informer's own.
 pub(crate) struct Pool {
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) listeners: Listeners,
     pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) turns: Turns,
+    pub(crate) shared_watches: SharedWatches,
     metrics: Arc<dyn Metrics>,
     members: RwLock<Members>,
     /// The writes that await their replies, for the informers that start meanwhile.
@@ -38,9 +45,13 @@ struct Members {
 
 impl Members {
     fn concerned_by<'a>(&'a self, write: &'a Write) -> impl Iterator<Item = &'a Arc<Informer>> {
-        self.running
-            .range(write.widest_watch()..)
-            .take_while(|(key, _)| write.is_of_same_kind_and_identity(key))
+        let from = move |first: WatchKey| {
+            let informers = self.running.range(first.clone()..);
+            informers.take_while(move |(key, _)| write.is_in_range(&first, key))
+        };
+        write
+            .watch_ranges()
+            .flat_map(from)
             .filter(|(key, _)| write.may_show_in(key))
             .map(|(_, (informer, _))| informer)
     }
@@ -60,6 +71,8 @@ impl Pool {
             sessions: Arc::new(Sessions::new(connector, runtime.clone())),
             listeners: Listeners::default(),
             runtime,
+            turns: Turns::default(),
+            shared_watches: SharedWatches::default(),
             metrics,
             members: RwLock::default(),
             writes: Mutex::default(),
@@ -91,7 +104,9 @@ impl Pool {
                 informer.begin_write(write);
             }
             let session = self.sessions.pin(key.identity());
-            let (task, handle) = abortable(informer::run(self.clone(), informer.clone(), session));
+            let membership = self.shared_watches.join(&key);
+            let (task, handle) =
+                abortable(informer::run(self.clone(), informer.clone(), session, membership));
             members.running.insert(key, (informer, handle));
             tasks.push(task.map(drop).boxed());
         }
@@ -103,6 +118,28 @@ impl Pool {
         self.metrics.observe(Measure::Informers(members.running.len()));
         drop(members);
         tasks.into_iter().for_each(|task| self.runtime.spawn(task));
+    }
+
+    /// Has every informer of a cluster list again, since the watch `witness` has seen the versions there go back.
+    ///
+    /// The others may not see that: by the time that they ask, the cluster can have passed their versions again.
+    pub(crate) fn restored(&self, witness: &WatchKey) {
+        let (cluster, now) = (cluster_of(witness.identity()), self.runtime.elapsed());
+        let session = self.sessions.get(cluster);
+        let mut last = session.restored.lock();
+        if last.is_some_and(|last| now < last + BETWEEN_RESTORES) {
+            return;
+        }
+        *last = Some(now);
+        drop(last);
+        tracing::warn!(watch = %witness, "versions went back, as after a restore of etcd: listing everything again");
+        for (key, (informer, _)) in &self.members.read().running {
+            if cluster_of(key.identity()) == cluster {
+                informer.forget_versions();
+                informer.restored.set(true);
+            }
+        }
+        self.shared_watches.restart(cluster);
     }
 
     pub(crate) fn shut_down(&self) {

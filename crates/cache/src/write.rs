@@ -78,11 +78,25 @@ impl Write {
         (!self.generated).then_some(&self.key)
     }
 
-    pub(crate) fn widest_watch(&self) -> WatchKey {
-        WatchKey::new(self.identity.clone(), self.kind.clone())
+    /// The first key of each run of keys, in their order, among which are the watches that it may show in. There can be
+    /// thousands of watches of its kind, one for each name or namespace.
+    pub(crate) fn watch_ranges(&self) -> impl Iterator<Item = WatchKey> {
+        let whole = WatchKey::new(self.identity.clone(), self.kind.clone());
+        let within = self.key.namespace().map(|namespace| whole.clone().within(Some(namespace)));
+        let named = within.clone().filter(|_| !self.generated).map(|within| within.named(self.key.name()));
+        [Some(whole), within, named].into_iter().flatten()
     }
 
-    pub(crate) fn is_of_same_kind_and_identity(&self, watch: &WatchKey) -> bool {
+    /// Whether `watch` is in the run that starts with `first`.
+    pub(crate) fn is_in_range(&self, first: &WatchKey, watch: &WatchKey) -> bool {
+        let takes_any_name = self.generated || first.namespace().is_none();
+        // The watch of a cluster-scoped kind may name a namespace, which is ignored.
+        self.is_of_same_kind_and_identity(watch)
+            && (self.key.namespace().is_none()
+                || watch.namespace() == first.namespace() && (takes_any_name || watch.name() == first.name()))
+    }
+
+    fn is_of_same_kind_and_identity(&self, watch: &WatchKey) -> bool {
         *watch.kind() == self.kind && *watch.identity() == self.identity
     }
 

@@ -1,8 +1,7 @@
-//! One list and watch: the state that it shares with readers and writers, and the task that feeds it.
+//! One store: the state that it shares with readers and writers, and the task that keeps it current.
 
-mod backoff;
-mod shared;
+mod state;
 mod task;
 
-pub(crate) use shared::{Informer, not_held};
+pub(crate) use state::{Informer, not_held};
 pub(crate) use task::{PAGE_SIZE, run};

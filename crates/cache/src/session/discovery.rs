@@ -1,11 +1,11 @@
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use kelson::{
     object::{Identity, Kind, Served},
     port::{ApiError, Connection, Connector, Reason},
 };
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::single_flight::SingleFlight;
 
@@ -17,6 +17,10 @@ pub(crate) struct Session {
     connecting: SingleFlight<(), Result<Arc<dyn Connection>, ApiError>>,
     kinds: RwLock<HashMap<Kind, Served>>,
     discovering: SingleFlight<String, Result<Arc<[Served]>, ApiError>>,
+    /// When one of its watches that used to work last found no server.
+    pub(crate) unreachable: Mutex<Option<Duration>>,
+    /// When its cluster was last found to have been restored.
+    pub(crate) restored: Mutex<Option<Duration>>,
 }
 
 impl Session {
@@ -28,6 +32,8 @@ impl Session {
             connecting: SingleFlight::default(),
             kinds: RwLock::default(),
             discovering: SingleFlight::default(),
+            unreachable: Mutex::default(),
+            restored: Mutex::default(),
         }
     }
 

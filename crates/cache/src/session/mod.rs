@@ -5,4 +5,4 @@ mod registry;
 mod single_flight;
 
 pub(crate) use discovery::Session;
-pub(crate) use registry::Sessions;
+pub(crate) use registry::{Sessions, cluster_of};

@@ -18,6 +18,11 @@ use super::Session;
 /// How long a session without informers is kept after its last request, at least.
 const IDLE: Duration = Duration::from_secs(30);
 
+/// The identity that stands for the cluster which `identity` acts in.
+pub(crate) fn cluster_of(identity: &Identity) -> &Identity {
+    if matches!(identity, Identity::ServiceAccount(_)) { &Identity::Operator } else { identity }
+}
+
 /// The sessions in use. One ends with its last informer or, if it has none, once it is idle.
 pub(crate) struct Sessions {
     connector: Arc<dyn Connector>,
@@ -37,6 +42,10 @@ impl Sessions {
     pub(crate) fn new(connector: Arc<dyn Connector>, runtime: Arc<dyn Runtime>) -> Self {
         let own = Arc::new(Session::new(Identity::Operator, connector.clone()));
         Self { connector, runtime, own, others: RwLock::default() }
+    }
+
+    pub(crate) fn operator(&self) -> &Arc<Session> {
+        &self.own
     }
 
     /// The session for a request.

@@ -12,7 +12,7 @@ use kelson::{
 
 use super::{
     table::{Table, place},
-    version::{has_reached, is_opaque},
+    version::{has_reached, is_before, is_opaque},
 };
 
 /// A watch that lags may yet add an object that we have deleted, or may never: so the latest UIDs are kept.
@@ -43,6 +43,8 @@ pub(crate) struct Contents {
     deletions: VecDeque<Box<str>>,
     /// How far the watch has come.
     version: String,
+    /// Set from a restore of the cluster to the next list: an equal version then does not mean equal content.
+    versions_repeat: bool,
 }
 
 struct Overlay {
@@ -75,6 +77,25 @@ impl Contents {
         &self.version
     }
 
+    /// The latest version that the server is known to have had, by the watch or by a reply.
+    pub(crate) fn latest_version(&self) -> String {
+        let replies = self.overlays.values().map(|overlay| &*overlay.version);
+        replies
+            .fold(&*self.version, |latest, next| if is_before(latest, next) { next } else { latest })
+            .into()
+    }
+
+    /// Drops all that rests on the order of versions. Our writes may have been undone, deletions too.
+    pub(crate) fn forget_versions(&mut self) {
+        self.lift(|_, _| true);
+        self.deletions.clear();
+        (self.version, self.versions_repeat) = (String::new(), true);
+    }
+
+    fn is_unchanged(&self, stored: &RawObject, listed: &RawObject) -> bool {
+        is_same(stored, listed) && (!self.versions_repeat || stored.json() == listed.json())
+    }
+
     pub(crate) fn index(&mut self, name: Arc<str>, indexer: Indexer) {
         self.table.index(name, indexer);
     }
@@ -99,7 +120,11 @@ impl Contents {
 
     /// The stored copy of `object` if there is one, so that a relist does not hold everything twice.
     pub(crate) fn reuse(&self, object: RawObject) -> RawObject {
-        self.table.at(place(&object)).filter(|stored| is_same(stored, &object)).cloned().unwrap_or(object)
+        self.table
+            .at(place(&object))
+            .filter(|stored| self.is_unchanged(stored, &object))
+            .cloned()
+            .unwrap_or(object)
     }
 
     /// Takes a complete list, and returns the changes that it implies: deletions first.
@@ -126,11 +151,12 @@ impl Contents {
         }
         let (gone, listed) = (gone.into_iter().map(|old| (old, true)), listed.into_iter());
         for (object, gone) in gone.chain(listed.map(|new| (new, false))) {
-            if gone || !self.watched(&object).is_some_and(|old| is_same(old, &object)) {
+            if gone || !self.watched(&object).is_some_and(|old| self.is_unchanged(old, &object)) {
                 changes.push(Seen { old: self.record(&object, gone), object, gone, listed: true });
             }
         }
         self.lift(|overlay, watch| overlay.precedes_list || overlay.is_spent(watch));
+        self.versions_repeat = false;
         changes
     }
 

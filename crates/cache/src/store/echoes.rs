@@ -203,6 +203,10 @@ impl Echoes {
         });
     }
 
+    pub(crate) fn forget_expected(&mut self) {
+        self.expected.clear();
+    }
+
     fn claim(&mut self, seen: &Seen) -> Option<Holder> {
         if self.expected.is_empty() {
             return None;

@@ -9,3 +9,4 @@ mod version;
 pub(crate) use contents::{Contents, Seen};
 pub(crate) use echoes::Echoes;
 pub(crate) use table::Table;
+pub(crate) use version::{has_reached, is_before};

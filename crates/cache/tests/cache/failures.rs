@@ -72,7 +72,7 @@ async fn a_failed_start_is_retried_and_not_claimed_meanwhile() {
         rig.fault(call, Fault::FailOnce(Reason::Internal));
         rig.cache.add(&owner("me"), "step", &all("A"));
         settle().await;
-        let failed = WatchState::Failed(refusal(Reason::Internal));
+        let failed = WatchState::Failed(refusal(Reason::Internal).provisional(true));
         assert_eq!(rig.cache.held(&owner("me"), Some("step")), [(all("A"), failed)]);
         advance(1).await;
         assert_eq!(rig.cache.held(&owner("me"), Some("step")), [(all("A"), WatchState::Synced)]);
@@ -123,7 +123,7 @@ async fn a_silent_connection_is_given_up_on_and_sooner_if_it_sent_bookmarks() {
         assert_eq!(shown(&store), NOTHING);
         advance(2).await;
         assert_eq!(shown(&store), [label(&missed)]);
-        assert_eq!(rig.calls(), ["watch A"]);
+        assert_eq!(rig.calls().last().unwrap(), "watch A");
     }
 }
 
@@ -174,7 +174,7 @@ async fn six_broken_watches_recover_while_a_seventh_keeps_failing_and_serving() 
         assert_eq!(rig.server.with(|state| state.open_watches), 6);
     }
     assert_eq!((rig.failure(&all("G")), rig.transitions()), (None, vec![]));
-    assert!(rig.calls().iter().all(|call| call.starts_with("watch")));
+    assert!(rig.calls().iter().all(|call| !call.starts_with("list")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,4 +204,70 @@ async fn a_server_that_asks_for_a_pause_gets_it() {
     assert_eq!(rig.calls(), ["discover", "list A"]);
     advance(2).await;
     assert_eq!(rig.calls(), ["list A"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreachable_server_is_a_provisional_failure_for_a_minute() {
+    let rig = Rig::new();
+    rig.fail("list A", Reason::Unavailable);
+    rig.cache.add(&owner("me"), "step", &all("A"));
+    for (seconds, is_provisional) in [(59, true), (11, false)] {
+        advance(seconds).await;
+        assert_eq!(rig.cache.store(&all("A")).await.err().unwrap().is_provisional(), is_provisional);
+    }
+    assert_eq!(rig.transitions(), [Some(Reason::Unavailable); 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_refusals_of_a_starting_server_change_no_state_and_lasting_ones_do() {
+    for (refusing, transitions) in [(15, vec![]), (45, vec![Some(Reason::Forbidden), None])] {
+        let rig = Rig::new();
+        rig.sync(&all("A")).await;
+        rig.close_watches();
+        for (reason, seconds) in [(Reason::Unavailable, 100), (Reason::Forbidden, refusing)] {
+            for call in ["version A", "list A", "watch A"] {
+                rig.fail(call, reason);
+            }
+            advance(seconds).await;
+        }
+        rig.heal();
+        advance(11).await;
+        assert_eq!((rig.transitions(), rig.server.with(|state| state.open_watches)), (transitions, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_outage_does_not_replace_the_reason_of_a_failing_watch() {
+    let rig = Rig::new();
+    rig.fail("list A", Reason::Forbidden);
+    rig.cache.add(&owner("me"), "step", &all("A"));
+    settle().await;
+    rig.fail("list A", Reason::Unavailable);
+    advance(50).await;
+    assert_eq!(rig.transitions(), [Some(Reason::Forbidden)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lists_start_a_few_at_a_time_and_one_account_or_kind_holds_up_no_other() {
+    let rig = Rig::new();
+    let lists = || rig.calls().iter().filter(|call| *call == "list A").count();
+    let start = |tenant: usize| {
+        for number in 0..50 {
+            let key =
+                WatchKey::new(account(&format!("t{tenant}")), kind("A")).within(Some(&format!("n{number}")));
+            rig.cache.add(&owner("me"), "step", &key);
+        }
+    };
+    rig.fault("list A", Fault::Stall);
+    start(0);
+    settle().await;
+    assert_eq!(lists(), 8);
+    (1..10).for_each(start);
+    settle().await;
+    assert_eq!(lists(), 32 - 8);
+
+    rig.sync(&all("B")).await;
+    rig.heal();
+    settle().await;
+    assert_eq!(rig.server.with(|state| state.open_watches), 501);
 }

@@ -60,6 +60,8 @@ struct Flight {
 
 struct Game {
     rig: Rig,
+    /// Whether the store is that of the object's name, on a shared watch, and not that of a label.
+    is_shared: bool,
     flights: BTreeMap<usize, Flight>,
     /// The latest point in the log that the store must reflect.
     floor: usize,
@@ -72,7 +74,7 @@ struct Game {
 impl Game {
     /// What the store would show at each point in the log.
     fn history(&self) -> Vec<Option<String>> {
-        let selected = |object: &&RawObject| object.labels()["app"] == "a";
+        let selected = |object: &&RawObject| self.is_shared || object.labels()["app"] == "a";
         let mut history = vec![None];
         for (old, new) in self.rig.server.with(|state| state.log.clone()) {
             let is_bookmark = old.is_none() && new.is_none();
@@ -143,12 +145,23 @@ impl Game {
 
 /// Returns the game once all has been delivered, having checked after each step that the store shows a true
 /// state that is no older than the last it showed, nor than any write that was answered.
-async fn play(steps: Vec<Step>) -> Game {
+async fn play(steps: Vec<Step>, is_shared: bool) -> Game {
     let rig = Rig::new();
-    let store = rig.sync(&all("A").matching(Selector::default().equals("app", "a"))).await;
+    let store = if is_shared {
+        rig.crowd().await;
+        rig.sync(&named("n", "x")).await
+    } else {
+        rig.sync(&all("A").matching(Selector::default().equals("app", "a"))).await
+    };
     rig.pause_events();
-    let mut game =
-        Game { rig, flights: BTreeMap::new(), floor: 0, deleted: BTreeSet::new(), ours: BTreeSet::new() };
+    let mut game = Game {
+        rig,
+        is_shared,
+        flights: BTreeMap::new(),
+        floor: 0,
+        deleted: BTreeSet::new(),
+        ours: BTreeSet::new(),
+    };
     for step in steps {
         game.take(step).await;
         let (history, now) = (game.history(), shown(&store).pop());
@@ -167,12 +180,12 @@ async fn play(steps: Vec<Step>) -> Game {
 }
 
 proptest! {
-    #![proptest_config(seeded(384))]
+    #![proptest_config(seeded(512))]
 
     #[test]
     fn every_change_is_told_once_in_order_and_only_echoes_are_attributed(steps in collection::vec(step(0), 0..30)) {
         on_paused_time(async {
-            let game = play(steps).await;
+            let game = play(steps, false).await;
             let history = game.history();
             let changed = (1..history.len()).filter(|entry| history[entry - 1] != history[*entry]);
             let expected = changed.map(|entry| {
@@ -185,9 +198,12 @@ proptest! {
     }
 
     #[test]
-    fn stores_never_go_back_and_changes_form_a_chain_across_relists(steps in collection::vec(step(1), 0..40)) {
+    fn stores_never_go_back_and_changes_form_a_chain_across_relists(
+        steps in collection::vec(step(1), 0..40),
+        is_shared: bool,
+    ) {
         on_paused_time(async {
-            let game = play(steps).await;
+            let game = play(steps, is_shared).await;
             game.rig.put("x", json!({"labels": {"app": "a"}}));
             settle().await;
             let mut last = None;

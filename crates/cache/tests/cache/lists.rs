@@ -72,7 +72,7 @@ async fn a_relist_yields_what_happened_while_the_watch_was_down() {
     rig.put("remade", json!({}));
     rig.server.with(|state| state.expire());
     advance(1).await;
-    assert_eq!(rig.calls(), ["watch A", "list A", "watch A"]);
+    assert_eq!(rig.calls(), ["version A", "watch A", "list A", "watch A"]);
     assert_eq!(rig.changes(), ["deleted@9 > none", "remade@11 > none", "none > remade@14"]);
     assert_eq!(store.get(&key("kept")).unwrap().name().as_ptr(), kept.name().as_ptr());
     assert_eq!(rig.transitions(), []);
@@ -87,7 +87,7 @@ async fn a_watch_resumes_from_its_last_bookmark_without_a_list() {
     rig.server.with(|state| state.expire());
     rig.put("x", json!({}));
     advance(900).await;
-    assert_eq!(rig.calls(), ["watch A"; 4]);
+    assert_eq!(rig.calls(), ["version A", "watch A", "watch A", "watch A", "watch A"]);
     assert_eq!(rig.changes(), ["none > x@10"]);
 }
 

@@ -9,5 +9,7 @@ mod interleavings;
 mod lists;
 mod overlays;
 mod pooling;
+mod restores;
 mod rig;
 mod server;
+mod shared_watches;

@@ -100,6 +100,13 @@ impl Rig {
         store
     }
 
+    /// Uses up the watches that informers of one object get to themselves, so that later ones share.
+    pub(crate) async fn crowd(&self) {
+        for number in 0..4 {
+            self.sync(&named("n", &format!("crowd-{number}"))).await;
+        }
+    }
+
     /// Someone else's write.
     pub(crate) fn put(&self, name: &str, metadata: Value) -> RawObject {
         self.server.with(|state| state.put(&kind("A"), &key(name), metadata))
@@ -208,9 +215,10 @@ pub(crate) fn on_paused_time(test: impl Future<Output = ()>) {
 }
 
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
+    let seed = std::env::var("KELSON_SEED").map_or(1, |seed| seed.parse().expect("KELSON_SEED is a number"));
     ProptestConfig {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         ..ProptestConfig::default()
     }
@@ -230,6 +238,10 @@ pub(crate) fn key(name: &str) -> Key {
 
 pub(crate) fn all(name: &str) -> WatchKey {
     WatchKey::new(Identity::Operator, kind(name))
+}
+
+pub(crate) fn named(namespace: &str, name: &str) -> WatchKey {
+    all("A").within(Some(namespace)).named(name)
 }
 
 pub(crate) fn label(object: &RawObject) -> String {

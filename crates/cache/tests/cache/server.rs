@@ -41,9 +41,11 @@ pub(crate) enum Fault {
 pub(crate) struct State {
     /// Whether each kind is namespaced.
     pub(crate) kinds: BTreeMap<String, bool>,
-    /// By call, such as `list A`, `page A` (any but the first), `watch A`, `send A` or `discover`.
+    /// By call, such as `list A`, `page A` (any but the first), `version A` (a list for its version alone), `watch A`, `send A` or `discover`.
     pub(crate) faults: BTreeMap<String, Fault>,
     pub(crate) denied: BTreeSet<Identity>,
+    /// Lists and watches that this refuses are forbidden.
+    pub(crate) allows: Option<fn(&Query) -> bool>,
     /// How many entries of the log watches may deliver; all if none.
     pub(crate) delivered: Option<usize>,
     /// The requests, counted from zero, whose replies are withheld.
@@ -97,6 +99,19 @@ impl State {
     /// Ends the open watches, and answers 410 to those that resume behind the log.
     pub(crate) fn expire(&mut self) {
         (self.compacted, self.closings) = (self.log.len(), self.closings + 1);
+    }
+
+    /// Goes back to when the log had this many entries, as a restore of etcd does.
+    pub(crate) fn restore(&mut self, entries: usize) {
+        for (old, new) in self.log.split_off(entries).into_iter().rev() {
+            new.iter().for_each(|new| _ = self.objects.remove(&(new.kind().clone(), new.key())));
+            self.objects.extend(old.map(|old| ((old.kind().clone(), old.key()), old)));
+        }
+        self.closings += 1;
+    }
+
+    fn check_scope(&self, query: &Query) -> Result<(), ApiError> {
+        if self.allows.is_none_or(|allows| allows(query)) { Ok(()) } else { Err(refusal(Reason::Forbidden)) }
     }
 
     /// A write of nothing but preconditions changes nothing, and any other replaces the metadata.
@@ -254,7 +269,15 @@ impl Discovery for Client {
 #[async_trait]
 impl ListWatch for Client {
     async fn list(&self, query: &Query, limit: u32, from: Option<&str>) -> Result<Page, ApiError> {
-        self.call(if from.is_some() { "page" } else { "list" }, Some(&query.served), |state| {
+        let verb = if query.metadata_only {
+            "version"
+        } else if from.is_some() {
+            "page"
+        } else {
+            "list"
+        };
+        self.call(verb, Some(&query.served), |state| {
+            state.check_scope(query)?;
             let (at, skip) = from
                 .and_then(|token| token.split_once('+'))
                 .map_or((state.log.len(), 0), |(at, skip)| (at.parse().unwrap(), skip.parse().unwrap()));
@@ -276,6 +299,7 @@ impl ListWatch for Client {
     async fn watch(&self, query: &Query, version: &str, timeout: Duration) -> Result<WatchStream, ApiError> {
         assert!(timeout <= Duration::from_secs(300));
         self.call("watch", Some(&query.served), |state| {
+            state.check_scope(query)?;
             let cut = match state.faults.get(&format!("watch {}", query.served.kind().name())) {
                 Some(Fault::Cut(reason)) => Some(*reason),
                 _ => (position(version) < state.compacted).then_some(Some(Reason::Expired)),

@@ -107,6 +107,9 @@ impl Blueprint {
         for (kind, index, indexer) in indexes {
             ports.cache.index(&kind, &env.index_name(&index), indexer);
         }
+        if env.namespaces.is_empty() {
+            ports.cache.allow_cluster_wide_watches();
+        }
         let worker = Arc::new(Worker::new(env.clone(), self.reconciler, owner_watches, timing, streams));
         ports.cache.subscribe(Arc::new(Router::new(&worker, mappings)));
         ports.cache.hold(&env.holder, "standing", &env.standing);
@@ -141,10 +144,12 @@ async fn standing_watches(env: &Env) -> Vec<WatchKey> {
 async fn owners_synced(ports: &Ports, watch: &WatchKey) -> Result<(), ApiError> {
     loop {
         let Err(error) = ports.cache.store(watch).await else { return Ok(()) };
-        if matches!(
-            error.reason(),
-            Reason::Forbidden | Reason::Unauthorized | Reason::UnknownKind | Reason::BadRequest
-        ) {
+        if !error.is_provisional()
+            && matches!(
+                error.reason(),
+                Reason::Forbidden | Reason::Unauthorized | Reason::UnknownKind | Reason::BadRequest
+            )
+        {
             return Err(error);
         }
         tracing::warn!("still waiting to list {watch}: {error}");

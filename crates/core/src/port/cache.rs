@@ -45,7 +45,7 @@ pub trait Cache: Send + Sync {
     fn try_store(&self, key: &WatchKey) -> Option<Result<Arc<dyn Store>, ApiError>>;
 
     /// The store of a held key, once its first list is complete. It fails at once while the informer is
-    /// [`Failed`](WatchState::Failed), which one becomes when its first list makes no progress for too long.
+    /// [`Failed`](WatchState::Failed), which one also becomes, provisionally, when its first list is slow.
     #[doc(hidden)]
     async fn store(&self, key: &WatchKey) -> Result<Arc<dyn Store>, ApiError>;
 
@@ -64,6 +64,11 @@ pub trait Cache: Send + Sync {
     /// Adds an index to every store of `kind`, present and future.
     #[doc(hidden)]
     fn index(&self, kind: &Kind, name: &str, indexer: Indexer);
+
+    /// Lets many watches of single objects share one over the whole cluster. A controller that is restricted to some
+    /// namespaces does not call it.
+    #[doc(hidden)]
+    fn allow_cluster_wide_watches(&self) {}
 
     /// Tells `listener` of every change from now on.
     #[doc(hidden)]

@@ -80,12 +80,19 @@ struct Details {
     message: String,
     causes: Vec<Cause>,
     retry_after: Option<Duration>,
+    is_provisional: bool,
 }
 
 impl ApiError {
     /// An error without causes.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { reason, message: message.into(), causes: Vec::new(), retry_after: None }))
+        Self(Arc::new(Details {
+            reason,
+            message: message.into(),
+            causes: Vec::new(),
+            retry_after: None,
+            is_provisional: false,
+        }))
     }
 
     /// Adds a cause.
@@ -101,6 +108,20 @@ impl ApiError {
     pub fn with_retry_after(mut self, delay: Duration) -> Self {
         Arc::make_mut(&mut self.0).retry_after = Some(delay);
         self
+    }
+
+    /// Sets [`is_provisional`](Self::is_provisional).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn provisional(mut self, is_provisional: bool) -> Self {
+        Arc::make_mut(&mut self.0).is_provisional = is_provisional;
+        self
+    }
+
+    /// Whether this failure of a watch only means that nothing is known yet: the server is slow, or has been out of
+    /// reach for less than a minute.
+    pub fn is_provisional(&self) -> bool {
+        self.0.is_provisional
     }
 
     /// Why the call failed.

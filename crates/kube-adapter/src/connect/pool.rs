@@ -179,7 +179,7 @@ impl Drop for Stream {
             let mut has_spare = false;
             state.connections.retain(|connection| {
                 let is_idle = connection.streams.load(Relaxed) == 0;
-                !connection.sender.is_closed() && !(is_idle && std::mem::replace(&mut has_spare, true))
+                !(connection.sender.is_closed() || is_idle && std::mem::replace(&mut has_spare, true))
             });
         }
     }

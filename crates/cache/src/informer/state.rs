@@ -12,6 +12,7 @@ use kelson::{
 use parking_lot::RwLock;
 
 use crate::{
+    signal::Signal,
     store::{Contents, Echoes, Table},
     write::{Outcome, Write},
 };
@@ -29,6 +30,8 @@ pub(crate) struct Informer {
     started: Event,
     /// The end of a write has released changes.
     released: Event,
+    /// Tells its task that the cluster has been restored, so that it must list again.
+    pub(crate) restored: Signal<bool>,
 }
 
 struct Inner {
@@ -48,7 +51,14 @@ impl Informer {
             listed: false,
             stopped: false,
         });
-        Self { key, metrics, inner, started: Event::new(), released: Event::new() }
+        Self {
+            key,
+            metrics,
+            inner,
+            started: Event::new(),
+            released: Event::new(),
+            restored: Signal::default(),
+        }
     }
 
     pub(crate) fn key(&self) -> &WatchKey {
@@ -88,6 +98,26 @@ impl Informer {
         }
     }
 
+    /// Completes once it is no longer `Starting`.
+    pub(super) async fn started(&self) {
+        let started = self.started.listen();
+        if self.state() == WatchState::Starting {
+            started.await;
+        }
+    }
+
+    /// Stops serving until the next list, since the cluster has gone back to an earlier state.
+    pub(crate) fn forget_versions(&self) {
+        self.update(|inner| {
+            inner.contents.forget_versions();
+            inner.echoes.forget_expected();
+            if inner.state == WatchState::Synced {
+                let message = format!("the cluster was restored, and {} is being listed again", self.key);
+                inner.state = WatchState::Failed(ApiError::new(Reason::Timeout, message).provisional(true));
+            }
+        });
+    }
+
     pub(crate) fn index(&self, name: Arc<str>, indexer: Indexer) {
         self.update(|inner| inner.contents.index(name, indexer));
     }
@@ -106,7 +136,7 @@ impl Informer {
         }
     }
 
-    /// The objects stay until the last reader lets go: to one that is mid-pass, an empty store would be a lie.
+    /// The objects stay until the last reader lets go: one that is in a pass would take an empty store to mean that they are gone.
     pub(crate) fn stop(&self) {
         self.update(|inner| {
             inner.stopped = true;
@@ -120,7 +150,7 @@ impl Informer {
     pub(super) fn set_state(&self, state: WatchState) -> bool {
         let is_news = self.update(|inner| {
             let failure = |state: &WatchState| match state {
-                WatchState::Failed(error) => Some(error.reason()),
+                WatchState::Failed(error) => Some((error.reason(), error.is_provisional())),
                 _ => None,
             };
             let before = std::mem::replace(&mut inner.state, state);
