@@ -2,6 +2,7 @@ mod entry;
 mod error;
 mod json;
 mod limits;
+pub(crate) mod memory;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -56,7 +57,7 @@ use serde_json::Value;
 /// | objects | 20,000 |
 /// | keys and values | 2,000,000 |
 /// | nesting, within a document | 100 levels |
-/// | what anchors and aliases copy | 500,000 keys and values, and 32 MiB |
+/// | memory of the values, with what aliases copy and two more copies of the largest object | 28 MiB, or 17 times the text if that is more |
 ///
 /// Neither an error nor the `Debug` form shows a field's value.
 #[derive(Clone, Default)]
@@ -99,7 +100,7 @@ impl Manifests {
         let (mut objects, mut places) = (Vec::new(), BTreeMap::new());
         for Document { number, line, value } in documents {
             entry::unpack(value, source.document(number, line), &mut |Entry { id, place, object }| {
-                usage.count_object().map_err(|cause| place.refuse(cause))?;
+                usage.count_object(&object).map_err(|cause| place.refuse(cause))?;
                 let spellings = id.spellings(self.default_namespace.as_deref());
                 if let Some(first) = spellings.iter().find_map(|id| self.places.get(id).or(places.get(id))) {
                     return Err(place.refuse(format!("{id} is already defined in {first}")));

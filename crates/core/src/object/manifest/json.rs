@@ -9,6 +9,7 @@ use super::{
     Document,
     error::{Fault, repeated},
     limits::{Usage, check_depth},
+    memory,
     scalar::from_float,
 };
 
@@ -102,13 +103,17 @@ impl<'de> Visitor<'de> for Limited<'_> {
         Ok(from_float(value))
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+    fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
+        self.usage.count_memory(memory::of_text(value)).map_err(E::custom)?;
         Ok(value.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Value, A::Error> {
         check_depth(self.depth + 1).map_err(Error::custom)?;
-        std::iter::from_fn(|| access.next_element_seed(self.inner()).transpose()).collect()
+        let items = std::iter::from_fn(|| access.next_element_seed(self.inner()).transpose());
+        let mut items = items.collect::<Result<Vec<_>, _>>()?;
+        items.shrink_to_fit();
+        Ok(items.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Value, A::Error> {
@@ -116,11 +121,13 @@ impl<'de> Visitor<'de> for Limited<'_> {
         let mut map = Map::new();
         while let Some(key) = access.next_key::<String>()? {
             self.usage.count_value().map_err(Error::custom)?;
+            self.usage.count_memory(memory::of_text(&key)).map_err(Error::custom)?;
             if map.contains_key(&key) {
                 return Err(Error::custom(repeated(&key)));
             }
             map.insert(key, access.next_value_seed(self.inner())?);
         }
+        self.usage.count_memory(memory::of_map(map.len())).map_err(Error::custom)?;
         Ok(map.into())
     }
 }

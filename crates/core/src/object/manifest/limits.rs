@@ -1,12 +1,25 @@
 //! How much may be read. The docs of `Manifests` list the same numbers.
 
+use serde_json::Value;
+
+use super::memory;
+
 pub(super) const MAX_BYTES: usize = 32 << 20;
 pub(super) const MAX_OBJECTS: usize = 20_000;
-/// Parsed values take far more memory than their text, so the limit on text is not enough.
 pub(super) const MAX_VALUES: usize = 2_000_000;
-const MAX_COPIED_VALUES: usize = 500_000;
 /// Below the 128 levels that `serde_json` reads, with room for `managedFields`, which repeat an object's shape.
 pub(super) const MAX_DEPTH: usize = 100;
+
+/// Parsed values can take a hundred times the memory of their text, and with aliases any multiple. They may take this
+/// much in any case, or else so many times the text.
+const MEMORY: usize = 28 << 20;
+const MEMORY_PER_BYTE: usize = 17;
+
+/// How many copies of an object a pass makes while it applies it.
+const WORKING_COPIES: usize = 2;
+
+/// What the reader and a pass keep about each object: its name, its place and its path.
+const BOOKKEEPING: usize = 256;
 
 /// What has been read so far.
 #[derive(Clone, Copy, Default)]
@@ -14,30 +27,9 @@ pub(super) struct Usage {
     bytes: usize,
     objects: usize,
     pub(super) values: usize,
-    copied: Weight,
-}
-
-/// The size of a value with all that is in it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Weight {
-    values: usize,
-    bytes: usize,
-    /// How many collections deep it is.
-    pub(super) depth: usize,
-}
-
-impl Weight {
-    pub(super) const EMPTY_COLLECTION: Self = Self { values: 1, bytes: 0, depth: 1 };
-
-    pub(super) fn scalar(text: &str) -> Self {
-        Self { values: 1, bytes: text.len(), depth: 0 }
-    }
-
-    pub(super) fn include(&mut self, inner: Self) {
-        self.values += inner.values;
-        self.bytes += inner.bytes;
-        self.depth = self.depth.max(inner.depth + 1);
-    }
+    /// The estimated memory of all values, and of the largest object.
+    pub(super) memory: usize,
+    largest: usize,
 }
 
 impl Usage {
@@ -46,23 +38,29 @@ impl Usage {
         within(self.bytes, MAX_BYTES, || format!("the text is over the limit of {} MiB", MAX_BYTES >> 20))
     }
 
-    pub(super) fn count_object(&mut self) -> Result<(), String> {
+    pub(super) fn count_object(&mut self, object: &Value) -> Result<(), String> {
         self.objects += 1;
-        within(self.objects, MAX_OBJECTS, || format!("over the limit of {MAX_OBJECTS} objects"))
+        within(self.objects, MAX_OBJECTS, || format!("over the limit of {MAX_OBJECTS} objects"))?;
+        self.largest = self.largest.max(memory::of(object));
+        self.count_memory(BOOKKEEPING)
     }
 
+    /// Counts a key or a value, without its text or its members.
     pub(super) fn count_value(&mut self) -> Result<(), String> {
         self.values += 1;
-        within(self.values, MAX_VALUES, || format!("over the limit of {MAX_VALUES} keys and values"))
+        within(self.values, MAX_VALUES, || format!("over the limit of {MAX_VALUES} keys and values"))?;
+        self.count_memory(memory::SLOT)
     }
 
-    pub(super) fn count_copy(&mut self, weight: Weight) -> Result<(), String> {
-        self.copied.include(weight);
-        within(self.copied.values, MAX_COPIED_VALUES, || {
-            format!("anchors and aliases expand past the limit of {MAX_COPIED_VALUES} keys and values")
-        })?;
-        within(self.copied.bytes, MAX_BYTES, || {
-            format!("anchors and aliases expand past the limit of {} MiB", MAX_BYTES >> 20)
+    pub(super) fn count_memory(&mut self, bytes: usize) -> Result<(), String> {
+        self.memory += bytes;
+        let limit = MEMORY.max(self.bytes.saturating_mul(MEMORY_PER_BYTE));
+        within(self.memory + WORKING_COPIES * self.largest, limit, || {
+            format!(
+                "the values, with what aliases copy, need more than the limit of {} MiB of memory for {} bytes of text",
+                limit >> 20,
+                self.bytes
+            )
         })
     }
 }

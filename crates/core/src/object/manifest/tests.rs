@@ -236,8 +236,8 @@ fn the_debug_form_shows_no_value() {
 
 #[test]
 fn size_and_count_are_limited_across_sources() {
-    let mut bundle = Manifests::parse(&format!("{}v: {}", yaml("big"), "x".repeat(2 << 20))).unwrap();
-    let error = bundle.add("more", &" ".repeat(MAX_BYTES - (2 << 20))).unwrap_err();
+    let mut bundle = Manifests::parse(&format!("{}v: {}", yaml("big"), "x".repeat(4 << 20))).unwrap();
+    let error = bundle.add("more", &" ".repeat(MAX_BYTES - (4 << 20))).unwrap_err();
     assert_eq!(error.to_string(), "more: the text is over the limit of 32 MiB");
 
     bundle
@@ -270,12 +270,20 @@ fn nesting_is_limited_also_through_aliases() {
 }
 
 #[test]
-fn alias_expansion_is_limited_in_values_and_in_bytes() {
+fn the_memory_of_values_is_limited_whatever_makes_them_large() {
     let level = |n: usize| format!("k{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
-    let laughs = format!("k0: &a0 ha\n{}", (1..12).map(level).collect::<String>());
-    assert_refused(laughs, "aliases expand past the limit of 500000 keys and values");
-    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
-    assert_refused(wide, "aliases expand past the limit of 32 MiB");
+    let nested = "{a: ".repeat(10) + "1" + &"}".repeat(10);
+    for text in [
+        format!("k0: &a0 ha\n{}", (1..12).map(level).collect::<String>()),
+        format!("k0: &a0 {nested}\n{}", (1..5).map(level).collect::<String>()),
+        format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000)),
+        format!("v: [{}]", "{a: 1},".repeat(50_000)),
+        format!("{{\"v\": [{}1]}}", r#"{"a":1},"#.repeat(50_000)),
+        // It fits once, but not with the copies that applying it takes.
+        yaml("a") + &format!("v: [{}]", "{a: 1},".repeat(20_000)),
+    ] {
+        assert_refused(text, "need more than the limit of 28 MiB of memory");
+    }
 }
 
 proptest! {

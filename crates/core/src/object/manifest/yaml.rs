@@ -9,9 +9,13 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 use super::{
     Document,
     error::{Fault, repeated},
-    limits::{Usage, Weight, check_depth, too_deep},
+    limits::{Usage, check_depth, too_deep},
+    memory,
     scalar::Scalar,
 };
+
+/// What the parser and the reader keep about an anchor, beside its value.
+const ANCHOR: usize = 192;
 
 pub(super) fn read(text: &str, usage: &mut Usage) -> Result<Vec<Document>, Fault> {
     let mut options = Options::default();
@@ -25,7 +29,8 @@ struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     usage: &'a mut Usage,
-    anchors: HashMap<usize, (Value, Weight)>,
+    /// Each value with its height.
+    anchors: HashMap<usize, (Value, usize)>,
     document: usize,
     line: usize,
 }
@@ -69,68 +74,74 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The value that starts with `event`, inside `depth` collections.
-    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<(Value, Weight), String> {
+    /// The value that starts with `event`, inside `depth` collections, and its height: how many collections deep it is.
+    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<(Value, usize), String> {
         self.usage.count_value()?;
         let anchor = event.anchor_id();
-        let (value, weight) = match event {
+        let (value, height) = match event {
             Event::Scalar(text, style, _, tag) => {
-                (Scalar::resolve(&text, style, tag.as_deref())?.into_value()?, Weight::scalar(&text))
+                let value = Scalar::resolve(&text, style, tag.as_deref())?.into_value()?;
+                self.usage.count_memory(value.as_str().map_or(0, memory::of_text))?;
+                (value, 0)
             }
             Event::SequenceStart(..) => self.sequence(depth + 1)?,
             Event::MappingStart(..) => self.mapping(depth + 1)?,
             Event::Alias(anchor) => {
-                let (value, weight) = self.anchors.get(&anchor).ok_or("an alias is inside its own anchor")?;
-                check_depth(depth + weight.depth)?;
-                self.usage.count_copy(*weight)?;
-                (value.clone(), *weight)
+                let (value, height) = self.anchors.get(&anchor).ok_or("an alias is inside its own anchor")?;
+                check_depth(depth + height)?;
+                self.usage.count_memory(memory::of(value))?;
+                (value.clone(), *height)
             }
             _ => return Err("not valid YAML: expected a value".into()),
         };
         if let Some(anchor) = anchor {
-            self.usage.count_copy(weight)?;
-            self.anchors.insert(anchor, (value.clone(), weight));
+            self.usage.count_memory(ANCHOR + memory::of(&value))?;
+            self.anchors.insert(anchor, (value.clone(), height));
         }
-        Ok((value, weight))
+        Ok((value, height))
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<(Value, Weight), String> {
+    fn sequence(&mut self, depth: usize) -> Result<(Value, usize), String> {
         check_depth(depth)?;
-        let (mut items, mut total) = (Vec::new(), Weight::EMPTY_COLLECTION);
+        let (mut items, mut highest) = (Vec::new(), 0);
         loop {
-            let (item, weight) = match self.next()? {
-                Event::SequenceEnd => return Ok((items.into(), total)),
+            let (item, height) = match self.next()? {
+                Event::SequenceEnd => break,
                 event => self.value(event, depth)?,
             };
             items.push(item);
-            total.include(weight);
+            highest = highest.max(height);
         }
+        items.shrink_to_fit();
+        Ok((items.into(), highest + 1))
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<(Value, Weight), String> {
+    fn mapping(&mut self, depth: usize) -> Result<(Value, usize), String> {
         check_depth(depth)?;
-        let (mut map, mut total) = (Map::new(), Weight::EMPTY_COLLECTION);
+        let (mut map, mut highest) = (Map::new(), 0);
         // The keys that only a merge has given, which may still be written once.
         let mut inherited = HashSet::new();
         loop {
             let key = match self.next()? {
-                Event::MappingEnd => return Ok((map.into(), total)),
+                Event::MappingEnd => break,
                 event => self.key(event, depth)?,
             };
             if let Some(key) = &key {
                 if map.contains_key(key) && !inherited.remove(key) {
                     return Err(repeated(key));
                 }
-                total.include(Weight::scalar(key));
+                self.usage.count_memory(memory::of_text(key))?;
             }
             let event = self.next()?;
-            let (value, weight) = self.value(event, depth)?;
-            total.include(weight);
+            let (value, height) = self.value(event, depth)?;
+            highest = highest.max(height);
             match key {
                 Some(key) => drop(map.insert(key, value)),
                 None => merge(&mut map, value, &mut inherited)?,
             }
         }
+        self.usage.count_memory(memory::of_map(map.len()))?;
+        Ok((map.into(), highest + 1))
     }
 
     /// The key that starts with `event`; none for the merge key.

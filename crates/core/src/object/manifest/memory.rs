@@ -1,0 +1,36 @@
+//! Estimates of the memory that JSON values take. They follow the layout of `serde_json` and std's B-tree.
+
+use serde_json::Value;
+
+/// What a key or a value takes in the collection that holds it.
+pub(super) const SLOT: usize = size_of::<Value>();
+
+/// The entries of one node of a B-tree. A map with a single entry takes a whole node.
+const NODE_ENTRIES: usize = 11;
+const NODE: usize = 640;
+
+pub(super) fn of_text(text: &str) -> usize {
+    text.len().next_multiple_of(16)
+}
+
+/// What a map takes beyond the slots of its keys and values.
+pub(super) fn of_map(entries: usize) -> usize {
+    match entries {
+        0 => 0,
+        1..=NODE_ENTRIES => NODE.saturating_sub(entries * 2 * SLOT),
+        // Nodes that have been split are about half full.
+        _ => NODE + entries * 2 * SLOT,
+    }
+}
+
+/// A value with all that is in it.
+pub(crate) fn of(value: &Value) -> usize {
+    SLOT + match value {
+        Value::String(text) => of_text(text),
+        Value::Array(items) => items.iter().map(of).sum(),
+        Value::Object(map) => {
+            of_map(map.len()) + map.iter().map(|(key, value)| SLOT + of_text(key) + of(value)).sum::<usize>()
+        }
+        _ => 0,
+    }
+}
