@@ -110,7 +110,13 @@ impl Blueprint {
         if env.namespaces.is_empty() {
             ports.cache.allow_cluster_wide_watches();
         }
-        let worker = Arc::new(Worker::new(env.clone(), self.reconciler, owner_watches, timing, streams));
+        let worker = Arc::new(Worker::new(
+            env.clone(),
+            self.reconciler,
+            owner_watches,
+            (concurrency, timing),
+            streams,
+        ));
         ports.cache.subscribe(Arc::new(Router::new(&worker, mappings)));
         ports.cache.hold(&env.holder, "standing", &env.standing);
         for watch in &worker.owner_watches {

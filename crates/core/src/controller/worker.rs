@@ -49,7 +49,6 @@ pub(super) struct Worker {
     passes: AtomicU64,
 }
 
-#[derive(Default)]
 struct State {
     queue: Queue<Key>,
     pending: BTreeMap<Key, Pending>,
@@ -77,10 +76,16 @@ impl Worker {
         env: Arc<Env>,
         reconciler: Box<dyn Reconciler>,
         owner_watches: Vec<WatchKey>,
-        timing: Timing,
+        (concurrency, timing): (usize, Timing),
         streams: Vec<BoxStream<'static, Key>>,
     ) -> Self {
-        let (streams, state, passes) = (Mutex::new(streams), Mutex::default(), AtomicU64::new(0));
+        let state = Mutex::new(State {
+            queue: Queue::new(concurrency),
+            pending: BTreeMap::new(),
+            failures: BTreeMap::new(),
+            running: BTreeMap::new(),
+        });
+        let (streams, passes) = (Mutex::new(streams), AtomicU64::new(0));
         Self { env, reconciler, owner_watches, timing, streams, state, stirred: Event::new(), passes }
     }
 
@@ -130,6 +135,7 @@ impl Worker {
     }
 
     pub(super) fn wake_all(&self, trigger: &Trigger) {
+        self.state.lock().queue.forget_tenants();
         self.owners().iter().for_each(|key| self.wake(key, trigger.clone(), Priority::Backlog));
     }
 
@@ -213,13 +219,15 @@ impl Worker {
     async fn something_due(&self) {
         loop {
             let stirred = self.stirred.listen();
-            let (depth, next) = {
-                let state = self.state.lock();
-                (state.queue.depth(), state.queue.next_due())
+            let now = self.elapsed();
+            let next = {
+                let queue = &mut self.state.lock().queue;
+                if queue.is_ready(now) {
+                    return;
+                }
+                queue.next_due()
             };
-            match next.map(|due| due.saturating_sub(self.elapsed())) {
-                _ if depth > 0 => return,
-                Some(Duration::ZERO) => return,
+            match next.map(|due| due.saturating_sub(now)) {
                 Some(delay) => _ = select(pin!(stirred), self.env.ports.runtime.sleep(delay)).await,
                 None => stirred.await,
             }

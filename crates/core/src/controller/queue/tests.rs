@@ -2,6 +2,13 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{Priority::*, *};
 
+/// Keys from 200 on belong to other tenants, twenty to each.
+impl Item for u8 {
+    fn tenant(&self) -> &str {
+        ["a", "b", "c", "d"][usize::from(self.saturating_sub(180) / 20)]
+    }
+}
+
 fn at(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
@@ -12,7 +19,7 @@ fn drain(queue: &mut Queue<u8>, now: Duration) -> Vec<u8> {
 
 #[test]
 fn a_fresh_change_overtakes_the_backlog_and_keeps_its_waiting_time() {
-    let mut queue = Queue::default();
+    let mut queue = Queue::new(16);
     assert!((1..=3).all(|key| queue.add(key, Backlog, at(1))));
     assert!(!queue.add(3, Fresh, at(2)));
     assert!(!queue.add(3, Backlog, at(3)));
@@ -22,7 +29,7 @@ fn a_fresh_change_overtakes_the_backlog_and_keeps_its_waiting_time() {
 
 #[test]
 fn the_backlog_gets_every_eighth_turn() {
-    let mut queue = Queue::default();
+    let mut queue = Queue::new(16);
     assert!((100..102).all(|key| queue.add(key, Backlog, at(0))));
     assert!((0..15).all(|key| queue.add(key, Fresh, at(0))));
     assert_eq!(drain(&mut queue, at(0)), [0, 1, 2, 3, 4, 5, 6, 100, 7, 8, 9, 10, 11, 12, 13, 101, 14]);
@@ -30,7 +37,7 @@ fn the_backlog_gets_every_eighth_turn() {
 
 #[test]
 fn changes_during_a_pass_give_one_more_pass_after_it() {
-    let mut queue = Queue::default();
+    let mut queue = Queue::new(16);
     queue.add(1, Fresh, at(0));
     queue.pop(at(0));
     assert!(!queue.add(1, Fresh, at(1)) && !queue.add(1, Backlog, at(1)));
@@ -43,7 +50,7 @@ fn changes_during_a_pass_give_one_more_pass_after_it() {
 
 #[test]
 fn the_earliest_timer_wins_and_a_pass_cancels_it() {
-    let mut queue = Queue::default();
+    let mut queue = Queue::new(16);
     for due in [9, 5, 7] {
         queue.add_at(1, at(due), Fresh);
     }
@@ -53,6 +60,38 @@ fn the_earliest_timer_wins_and_a_pass_cancels_it() {
     queue.add_at(2, at(60), Backlog);
     queue.add(2, Fresh, at(7));
     assert_eq!((queue.pop(at(7)), queue.next_due()), (Some((2, at(0))), None));
+}
+
+#[test]
+fn tenants_take_turns() {
+    let mut queue = Queue::new(100);
+    assert!([1, 2, 3, 220, 221, 200].into_iter().all(|key| queue.add(key, Fresh, at(0))));
+    assert_eq!(drain(&mut queue, at(0)), [1, 200, 220, 2, 221, 3]);
+}
+
+#[test]
+fn a_tenant_takes_every_worker_only_if_there_is_no_other() {
+    for (workers, share) in [(1, 1), (2, 1), (4, 3), (16, 12)] {
+        let mut queue = Queue::new(workers);
+        queue.add(200, Fresh, at(0));
+        queue.pop(at(0));
+        queue.done(&200, at(0));
+        (0..100).for_each(|key| _ = queue.add(key, Fresh, at(0)));
+        assert_eq!((drain(&mut queue, at(0)).len(), queue.is_ready(at(0))), (share, false));
+
+        queue.forget_tenants();
+        queue.add(0, Backlog, at(0));
+        assert_eq!(drain(&mut queue, at(0)).len(), 100 - share);
+    }
+}
+
+#[test]
+fn two_tenants_that_hang_leave_a_worker_for_a_third() {
+    let mut queue = Queue::new(16);
+    (100..220).for_each(|key| _ = queue.add(key, Fresh, at(0)));
+    assert_eq!(drain(&mut queue, at(0)).len(), 14);
+    queue.add(220, Backlog, at(1));
+    assert_eq!(drain(&mut queue, at(1)), [220]);
 }
 
 #[test]
@@ -73,7 +112,8 @@ enum Call {
 }
 
 fn call() -> impl Strategy<Value = Call> {
-    let (key, priority) = (0..6u8, prop_oneof![Just(Fresh), Just(Backlog)]);
+    let (key, priority) =
+        (prop::sample::select(&[0, 1, 2, 200, 201, 220][..]), prop_oneof![Just(Fresh), Just(Backlog)]);
     prop_oneof![
         3 => (key.clone(), priority.clone()).prop_map(|(key, priority)| Call::Add(key, priority)),
         2 => (key.clone(), 0..4u64, priority).prop_map(|(key, delay, priority)| Call::AddAt(key, delay, priority)),
@@ -89,7 +129,7 @@ proptest! {
 
     #[test]
     fn a_key_runs_only_when_asked_for_one_pass_at_a_time_and_none_is_lost(calls in prop::collection::vec(call(), 0..150)) {
-        let (mut queue, mut now) = (Queue::default(), at(0));
+        let (mut queue, mut now) = (Queue::new(16), at(0));
         let (mut asked, mut running, mut timers) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
         for call in calls {
             match call {
@@ -130,7 +170,7 @@ proptest! {
         last.iter().for_each(|key| queue.done(key, now));
         asked.extend(timers.into_keys());
         prop_assert_eq!(BTreeSet::from_iter(last), asked);
-        prop_assert!(queue.line.is_empty() && queue.places.is_empty() && queue.running.is_empty());
-        prop_assert!(queue.timers.is_empty() && queue.agenda.is_empty());
+        prop_assert!(queue.line.is_empty() && queue.positions.is_empty() && queue.running.is_empty());
+        prop_assert!(queue.timers.is_empty() && queue.timers_by_time.is_empty() && queue.running_by_tenant.is_empty());
     }
 }
