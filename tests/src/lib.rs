@@ -7,3 +7,4 @@ pub mod differential;
 pub mod live;
 mod manual;
 pub mod owners;
+pub mod tenants;

@@ -127,6 +127,23 @@ impl Kubeconfig {
         self
     }
 
+    /// The same with the token that a credential plugin reads from this file.
+    #[must_use]
+    pub fn with_plugin(mut self, token_file: &Path) -> Self {
+        let version = "client.authentication.k8s.io/v1";
+        let reply = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s"}});
+        let arguments = json!(["-c", r#"printf "$0" "$(cat "$1")""#, reply.to_string(), token_file]);
+        let plugin =
+            json!({"apiVersion": version, "command": "sh", "args": arguments, "interactiveMode": "Never"});
+        self.document["users"][0]["user"] = json!({"exec": plugin});
+        self
+    }
+
+    /// Its bearer token.
+    pub fn token(&self) -> &str {
+        self.document["users"][0]["user"]["token"].as_str().expect("it has a token")
+    }
+
     /// The same with this default namespace.
     #[must_use]
     pub fn in_namespace(mut self, namespace: &str) -> Self {

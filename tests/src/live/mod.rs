@@ -7,6 +7,7 @@ mod namespace;
 mod objects;
 mod process;
 mod proxy;
+mod tenants;
 pub mod wait;
 mod workloads;
 
@@ -15,4 +16,5 @@ pub use control_plane::{ControlPlane, Kubeconfig};
 pub use namespace::Namespace;
 pub use process::{Process, examples_binary, examples_output, http_get};
 pub use proxy::Proxy;
+pub use tenants::SilentWebhook;
 pub use workloads::ReadyWorkloads;

@@ -56,6 +56,12 @@ impl Process {
         Self::start(examples_binary(), kubeconfig, arguments)
     }
 
+    /// As [`examples`](Self::examples), after a shell command such as `ulimit -n 256`.
+    pub fn examples_after(setup: &str, kubeconfig: &Kubeconfig, arguments: &[&str]) -> Self {
+        let (script, program) = (format!(r#"{setup} && exec "$0" "$@""#), examples_binary());
+        Self::start("sh", kubeconfig, &[&["-c", &script, &program.to_string_lossy()], arguments].concat())
+    }
+
     /// Starts any program that reads `$KUBECONFIG`.
     pub fn start(program: impl AsRef<OsStr>, kubeconfig: &Kubeconfig, arguments: &[&str]) -> Self {
         let log = kubeconfig.dir().join(format!("process-{}.log", serial()));
@@ -71,6 +77,11 @@ impl Process {
     /// Its process id.
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// How many files and sockets it has open. It needs Linux.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).expect("the process is in /proc").count()
     }
 
     /// All that it has printed.

@@ -102,7 +102,11 @@ impl SharedWatches {
         let others = running.from(&whole).take_while(|(other, _)| whole_kind(other) == whole);
         let is_crowded =
             running.get(&whole).is_some() || others.take(NAMESPACE_WATCHES).count() == NAMESPACE_WATCHES;
-        if may_widen && is_crowded && running.get(&narrow).is_none() {
+        let is_refused = |state: &Option<State>| matches!(state, Some(State::Refused { .. }));
+        if may_widen
+            && is_crowded
+            && running.get(&narrow).is_none_or(|watch| watch.subscribers.state.read(is_refused))
+        {
             vec![whole, narrow]
         } else {
             vec![narrow]

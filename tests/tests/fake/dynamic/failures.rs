@@ -33,7 +33,9 @@ fn a_deletion_that_only_a_relist_shows_wakes_the_owner() {
     stage.compact();
     stage.advance(seconds(2));
     assert!(stage.has(MAP, "m"));
-    assert_eq!(stage.asked(Match::verb(Verb::List)).len(), 2);
+    let whole_lists =
+        Match::verb(Verb::List).when(|call| call.query().is_some_and(|query| !query.metadata_only));
+    assert_eq!(stage.asked(whole_lists).len(), 2);
 }
 
 #[test]

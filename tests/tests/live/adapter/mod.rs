@@ -1,5 +1,6 @@
 //! The kube adapter's own behaviour.
 
+mod connections;
 mod identities;
 mod lists;
 mod process;
