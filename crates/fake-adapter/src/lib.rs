@@ -18,8 +18,8 @@ mod simulation;
 pub use cluster::{Cluster, EtcdSnapshot, JsonObjects, Restless};
 pub use fault::{Fault, Injection};
 pub use kit::{
-    Case, Condition, Coverage, Fields, Finding, Findings, Journal, Launch, Running, StandIn, Sweep, Track,
-    Transition,
+    Case, Check, Condition, Counterexample, Coverage, Explorer, Fields, Finding, Findings, Journal, Launch,
+    Running, StandIn, Sweep, Track, Transition,
 };
 pub use log::{Call, Effect, Verb};
 pub use matcher::Match;

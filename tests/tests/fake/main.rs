@@ -5,6 +5,7 @@ mod blocks;
 mod compatibility;
 mod conformance;
 mod dynamic;
+mod histories;
 mod kit;
 mod production;
 mod tree;

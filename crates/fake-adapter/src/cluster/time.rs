@@ -93,9 +93,13 @@ impl Cluster {
     /// If they call the cluster without end while no time passes.
     #[track_caller]
     pub fn advance(&self, duration: Duration) {
-        if let Err(restless) = self.drive(false, self.pass(self.elapsed().saturating_add(duration))) {
+        if let Err(restless) = self.try_advance(duration) {
             panic!("{restless}");
         }
+    }
+
+    pub(crate) fn try_advance(&self, duration: Duration) -> Result<(), Restless> {
+        self.drive(false, self.pass(self.elapsed().saturating_add(duration)))
     }
 
     /// Runs processes, and lets time pass, until `future` is done.

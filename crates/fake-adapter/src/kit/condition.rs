@@ -27,6 +27,14 @@ pub struct Condition {
     pub message: String,
 }
 
+impl Condition {
+    pub(super) fn read(stored: &Value) -> Self {
+        let [type_, status, reason, message] =
+            ["type", "status", "reason", "message"].map(|field| text(&stored[field]).to_owned());
+        Self { type_, status, reason, message }
+    }
+}
+
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.status)?;
@@ -88,11 +96,6 @@ impl Cluster {
     #[track_caller]
     pub fn conditions<T: Object>(&self, key: impl Into<Key>) -> Vec<Condition> {
         let object = accepted(self.objects(Kind::of::<T>()).get(key));
-        let read = |stored: &Value| {
-            let [type_, status, reason, message] =
-                ["type", "status", "reason", "message"].map(|field| text(&stored[field]).to_owned());
-            Condition { type_, status, reason, message }
-        };
-        items(&object["status"]["conditions"]).iter().map(read).collect()
+        items(&object["status"]["conditions"]).iter().map(Condition::read).collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::{Call, Effect, Verb};
 /// A map of two entries comes out in the same order this many times running once in 16 million tests.
 pub(super) const ROUNDS: usize = 24;
 /// Long enough for a time in minutes to change.
-const A_WHILE: Duration = Duration::from_secs(61);
+pub(super) const A_WHILE: Duration = Duration::from_secs(61);
 
 pub(super) const UNSTABLE: &str = "the same input renders differently twice";
 
@@ -86,7 +86,7 @@ impl Running {
     }
 }
 
-fn changes_by(call: &Call, transitions: &[super::Transition]) -> String {
+pub(super) fn changes_by(call: &Call, transitions: &[super::Transition]) -> String {
     let is_its = |object: &kelson::RawObject| {
         call.reply().is_some_and(|reply| {
             (reply.uid(), reply.resource_version()) == (object.uid(), object.resource_version())

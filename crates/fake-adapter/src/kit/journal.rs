@@ -1,12 +1,19 @@
 //! What became of objects, whoever caused it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use kelson::RawObject;
 use parking_lot::Mutex;
 
 use super::tap::Tap;
-use crate::{Cluster, Effect};
+use crate::{Call, Cluster, Effect};
 
 /// One change to one object. It prints as `created ConfigMap default/web`.
 #[derive(Clone)]
@@ -16,6 +23,7 @@ pub struct Transition {
     effect: Effect,
     previous: Option<RawObject>,
     object: RawObject,
+    process: Option<Arc<str>>,
 }
 
 impl Transition {
@@ -25,7 +33,7 @@ impl Transition {
             [Some(old), None] => (Effect::Deleted, None, old),
             [old, Some(new)] => (Effect::Updated, old, new),
         };
-        Some(Self { time, cluster: cluster.into(), effect, previous, object })
+        Some(Self { time, cluster: cluster.into(), effect, previous, object, process: None })
     }
 
     /// When it happened, counted from the start of the simulation.
@@ -46,6 +54,19 @@ impl Transition {
     /// The object before an update.
     pub fn previous(&self) -> Option<&RawObject> {
         self.previous.as_ref()
+    }
+
+    /// The process whose call made this very change. What the test and the cluster's own controllers do has none.
+    pub fn process(&self) -> Option<&str> {
+        self.process.as_deref()
+    }
+
+    /// Whether the object's deletion began here: it went at once, or became terminating.
+    pub fn begins_deletion(&self) -> bool {
+        match &self.previous {
+            Some(previous) => self.object.is_terminating() && !previous.is_terminating(),
+            None => self.effect == Effect::Deleted && !self.object.is_terminating(),
+        }
     }
 }
 
@@ -70,12 +91,29 @@ pub struct Journal(Arc<Pages>);
 struct Pages {
     cluster: String,
     transitions: Mutex<Vec<Transition>>,
+    /// How many of the last transitions came from the latest request. The first is its own, and the rest followed.
+    latest: AtomicUsize,
 }
 
 impl Tap for Pages {
+    fn serving(&self) {
+        self.latest.store(0, Relaxed);
+    }
+
+    fn called(&self, call: &Call) {
+        let mut transitions = self.transitions.lock();
+        let first = transitions.len().checked_sub(self.latest.swap(0, Relaxed));
+        if let Some(first) =
+            first.and_then(|first| transitions.get_mut(first)).filter(|_| call.effect() != Effect::None)
+        {
+            first.process = Some(call.process.clone());
+        }
+    }
+
     fn changed(&self, transition: &Transition) {
         if transition.cluster == self.cluster {
             self.transitions.lock().push(transition.clone());
+            self.latest.fetch_add(1, Relaxed);
         }
     }
 }
@@ -97,7 +135,11 @@ impl Cluster {
     /// assert_eq!(journal.take()[0].to_string(), "created ConfigMap default/settings");
     /// ```
     pub fn journal(&self) -> Journal {
-        let pages = Arc::new(Pages { cluster: self.host.name.clone(), transitions: Mutex::default() });
+        let pages = Arc::new(Pages {
+            cluster: self.host.name.clone(),
+            transitions: Mutex::default(),
+            latest: 0.into(),
+        });
         self.world.taps.add(&pages);
         Journal(pages)
     }

@@ -14,6 +14,9 @@ use crate::{Call, server::Change};
 pub(super) trait Tap: Send + Sync {
     fn called(&self, _call: &Call) {}
 
+    /// The changes of one request follow, and then its call if a process sent it.
+    fn serving(&self) {}
+
     fn changed(&self, _transition: &Transition) {}
 
     /// Whether it has work under way that the cluster cannot see.
@@ -53,6 +56,7 @@ impl Taps {
 
     pub(crate) fn changed(&self, time: Duration, cluster: &str, changes: &[Change]) {
         let taps = self.alive();
+        taps.iter().for_each(|tap| tap.serving());
         for transition in changes.iter().filter_map(|change| Transition::new(time, cluster, change.objects()))
         {
             taps.iter().for_each(|tap| tap.changed(&transition));

@@ -9,4 +9,4 @@ mod stirrer;
 pub use launch::Launch;
 pub use record::Track;
 pub use running::Running;
-pub(super) use running::writes;
+pub(super) use running::{is_routine, reads, writes};

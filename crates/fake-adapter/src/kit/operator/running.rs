@@ -40,11 +40,15 @@ impl Running {
     /// If it cannot start.
     #[track_caller]
     pub fn restart(&self) {
+        self.respawn();
+        self.expect_start();
+    }
+
+    pub(in crate::kit) fn respawn(&self) {
         self.crash();
         let life = Life::new(&self.cluster, &self.recipe, &self.record);
         life.begin((self.recipe.operator)());
         *self.life.lock() = life;
-        self.expect_start();
     }
 
     /// Kills it at once. It releases nothing.
@@ -186,7 +190,7 @@ impl Running {
     }
 
     #[track_caller]
-    pub(super) fn await_start(&self) -> Result<(), RunError> {
+    pub(in crate::kit) fn await_start(&self) -> Result<(), RunError> {
         let started = self.life().reach(|phase| !matches!(phase, Phase::Starting));
         match self.cluster.block_on(async { tokio::time::timeout(START_LIMIT, started).await }) {
             Ok(Phase::Ended(result)) => result,
@@ -201,12 +205,20 @@ impl Running {
 
 /// The writes that are meant to change something of the operator's own.
 pub(in crate::kit) fn writes() -> Match {
-    let is_routine = |kind: &Kind| {
-        kind.is("coordination.k8s.io", "Lease")
-            || kind.is("", "Event")
-            || matches!(kind.group(), "authorization.k8s.io" | "authentication.k8s.io")
-    };
-    Match::writes().when(move |call| !call.kind().is_some_and(is_routine))
+    Match::writes().when(|call| !call.kind().is_some_and(is_routine))
+}
+
+/// Gets and lists, other than those of the Lease.
+pub(in crate::kit) fn reads() -> Match {
+    Match::any()
+        .when(|call| matches!(call.verb(), Verb::Get | Verb::List) && !call.kind().is_some_and(is_routine))
+}
+
+/// Whether an operator uses the kind whatever its owners are.
+pub(in crate::kit) fn is_routine(kind: &Kind) -> bool {
+    kind.is("coordination.k8s.io", "Lease")
+        || kind.is("", "Event")
+        || matches!(kind.group(), "authorization.k8s.io" | "authentication.k8s.io")
 }
 
 impl fmt::Debug for Running {

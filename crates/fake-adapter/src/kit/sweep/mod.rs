@@ -2,13 +2,11 @@
 
 mod baseline;
 mod mishap;
-mod pattern;
 mod plan;
 mod report;
-mod secrets;
-mod snapshot;
 mod trial;
 mod verdict;
 
 pub use plan::Sweep;
+pub(super) use report::effect;
 pub use report::{Coverage, Finding, Findings};

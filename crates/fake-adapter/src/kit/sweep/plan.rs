@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use kelson::{Kind, Object, Operator};
 
 use super::{Coverage, Findings, verdict};
-use crate::{Cluster, Launch};
+use crate::{Cluster, Launch, kit::state::checked_pointer};
 
 type Action<'a> = Box<dyn Fn(&Cluster) + 'a>;
 
@@ -98,11 +98,7 @@ impl<'a> Sweep<'a> {
     /// If it is neither empty nor starts with `/`.
     #[track_caller]
     pub fn ignore<T: Object>(mut self, pointer: &str) -> Self {
-        assert!(
-            pointer.is_empty() || pointer.starts_with('/'),
-            "{pointer:?} is not a JSON Pointer such as /status/attempts"
-        );
-        self.ignored.push((Kind::of::<T>(), pointer.into()));
+        self.ignored.push((Kind::of::<T>(), checked_pointer(pointer)));
         self
     }
 

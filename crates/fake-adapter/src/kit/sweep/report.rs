@@ -95,7 +95,8 @@ impl Finding {
     }
 }
 
-fn effect(call: &Call) -> &'static str {
+/// What a write did, as the end of its line in a trace.
+pub(in crate::kit) fn effect(call: &Call) -> &'static str {
     match call.effect() {
         Effect::Created => ": created",
         Effect::Deleted => ": gone",

@@ -1,7 +1,6 @@
 //! One run of a scenario.
 
 use std::{
-    any::Any,
     collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
     time::Duration,
@@ -11,12 +10,15 @@ use super::{
     Finding, Sweep,
     baseline::Baseline,
     mishap::{LAG, Mishap},
-    secrets::Vault,
-    snapshot::{Place, Snapshot},
 };
 use crate::{
     Call, Cluster, Injection, Journal, Match, Running, Verb,
-    kit::{convergence::ROUNDS, operator::writes},
+    kit::{
+        convergence::ROUNDS,
+        operator::writes,
+        panics::message,
+        state::{Place, Snapshot, Vault},
+    },
 };
 
 /// How many spells of patience a stage may take.
@@ -181,9 +183,4 @@ impl<'a> Trial<'a> {
     pub(super) fn finding(&self, stage: usize, problem: String) -> Finding {
         Finding::new(self.mishap, &self.sweep.stages[stage].name, problem, &self.calls(), &self.notes)
     }
-}
-
-fn message(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    text.unwrap_or("something panicked").into()
 }

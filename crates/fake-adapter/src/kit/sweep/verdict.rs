@@ -1,12 +1,10 @@
 //! Which runs to play, and what their ends mean.
 
-use super::{
-    Coverage, Finding, Findings, Sweep,
-    baseline::{ANOTHER_STATE, Baseline},
-    mishap::Mishap,
-    trial::Trial,
+use super::{Coverage, Finding, Findings, Sweep, baseline::Baseline, mishap::Mishap, trial::Trial};
+use crate::kit::{
+    convergence::{ROUNDS, UNSTABLE},
+    state::ANOTHER_STATE,
 };
-use crate::kit::convergence::{ROUNDS, UNSTABLE};
 
 pub(super) fn reach(sweep: &Sweep<'_>) -> Result<Coverage, Findings> {
     let (baseline, mishaps) = survey(sweep).map_err(Findings::before_any_fault)?;

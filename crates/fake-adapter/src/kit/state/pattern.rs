@@ -44,11 +44,11 @@ fn words(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// The words, and whole texts, that do not depend on the seed.
 #[derive(Default)]
-pub(super) struct Vocabulary(BTreeSet<String>);
+pub(in crate::kit) struct Vocabulary(BTreeSet<String>);
 
 impl Vocabulary {
     /// The words that both runs have.
-    pub(super) fn shared<'a>(runs: [impl Iterator<Item = &'a Value>; 2]) -> Self {
+    pub(in crate::kit) fn shared<'a>(runs: [impl Iterator<Item = &'a Value>; 2]) -> Self {
         let [one, other] = runs.map(|objects| {
             let mut found = Self::default();
             objects.for_each(|object| found.learn(object));
@@ -75,20 +75,20 @@ impl Vocabulary {
         self.0.contains(text)
     }
 
-    pub(super) fn is_generated(&self, word: &str) -> bool {
+    pub(in crate::kit) fn is_generated(&self, word: &str) -> bool {
         !self.is_fixed(word)
     }
 }
 
 /// Which word of another run each generated word of the clean run stands for.
 #[derive(Clone)]
-pub(super) struct Bindings<'a> {
+pub(in crate::kit) struct Bindings<'a> {
     vocabulary: &'a Vocabulary,
     bound: BTreeMap<String, String>,
 }
 
 impl<'a> Bindings<'a> {
-    pub(super) fn new(vocabulary: &'a Vocabulary) -> Self {
+    pub(in crate::kit) fn new(vocabulary: &'a Vocabulary) -> Self {
         Self { vocabulary, bound: BTreeMap::new() }
     }
 
@@ -102,7 +102,7 @@ impl<'a> Bindings<'a> {
         }
     }
 
-    pub(super) fn texts_agree(&mut self, clean: &str, found: &str) -> bool {
+    pub(in crate::kit) fn texts_agree(&mut self, clean: &str, found: &str) -> bool {
         if self.vocabulary.is_fixed(clean) {
             return clean == found;
         }
@@ -112,7 +112,7 @@ impl<'a> Bindings<'a> {
     }
 
     /// `found`, with each part that agrees with `clean` as it is there. What still differs is a real difference.
-    pub(super) fn align(&mut self, clean: &Value, found: &Value) -> Value {
+    pub(in crate::kit) fn align(&mut self, clean: &Value, found: &Value) -> Value {
         match (clean, found) {
             (Value::String(a), Value::String(b)) if self.texts_agree(a, b) => clean.clone(),
             (Value::Number(a), Value::Number(b)) if self.agree(&a.to_string(), &b.to_string()) => {

@@ -16,7 +16,8 @@ use crate::{
 /// A shorter value could turn up in other text by chance.
 const SHORTEST: usize = 8;
 
-fn values(object: &RawObject) -> BTreeMap<String, String> {
+/// The values of a Secret, in base64. Another kind has none.
+pub(in crate::kit) fn values(object: &RawObject) -> BTreeMap<String, String> {
     let secret = object.kind().is("", "Secret").then(|| object.decode::<Value>().ok()).flatten();
     entries(&secret.unwrap_or_default()["data"])
         .map(|(key, value)| (key.clone(), text(value).into()))
@@ -28,17 +29,21 @@ fn decoded(encoded: &str) -> Option<String> {
 }
 
 /// The values of a Secret that could be found in other text, each with its alias.
-pub(super) fn plain_texts(object: &RawObject) -> Vec<(String, String)> {
+pub(in crate::kit) fn plain_texts(object: &RawObject) -> Vec<(String, String)> {
     values(object).values().filter_map(|value| Some((decoded(value)?, content::alias(value)))).collect()
 }
 
 /// The values that the operator has put into Secrets, and that no one else has changed since.
 #[derive(Default)]
-pub(super) struct Vault(BTreeMap<Place, BTreeMap<String, String>>);
+pub(in crate::kit) struct Vault(BTreeMap<Place, BTreeMap<String, String>>);
 
 impl Vault {
     /// Follows one stage, and gives the Secrets and keys whose values the operator replaced in it.
-    pub(super) fn follow(&mut self, transitions: &[Transition], calls: &[Call]) -> BTreeSet<(Place, String)> {
+    pub(in crate::kit) fn follow(
+        &mut self,
+        transitions: &[Transition],
+        calls: &[Call],
+    ) -> BTreeSet<(Place, String)> {
         let (mut replaced, mut removed) = (BTreeSet::new(), BTreeSet::new());
         for transition in transitions.iter().filter(|transition| transition.object().kind().is("", "Secret"))
         {
@@ -59,7 +64,8 @@ impl Vault {
             if is_ours {
                 let changed =
                     now.iter().filter(|(key, value)| known.get(*key).is_some_and(|old| old != *value));
-                let made_anew = changed.filter(|(_, value)| !self.embeds_another(value, &now));
+                let secrets = || self.0.values().chain([&now]).flat_map(BTreeMap::values);
+                let made_anew = changed.filter(|(_, value)| !embeds(value, secrets()));
                 replaced.extend(made_anew.map(|(key, _)| (place.clone(), key.clone())));
                 known = now;
             } else {
@@ -70,15 +76,12 @@ impl Vault {
         self.0.retain(|place, _| !removed.contains(place));
         replaced
     }
+}
 
-    /// Whether it is built around another secret, as a connection URL is, and so may change with its other parts.
-    fn embeds_another(&self, value: &str, siblings: &BTreeMap<String, String>) -> bool {
-        let mut others =
-            self.0.values().chain([siblings]).flat_map(BTreeMap::values).filter(|other| *other != value);
-        decoded(value).is_some_and(|plain| {
-            others.any(|other| decoded(other).is_some_and(|other| plain.contains(&other)))
-        })
-    }
+/// Whether a value is built around another secret, as a connection URL is, and so may change with its other parts.
+pub(in crate::kit) fn embeds<'a>(value: &str, secrets: impl Iterator<Item = &'a String>) -> bool {
+    let mut others = secrets.filter(|other| *other != value).filter_map(|other| decoded(other));
+    decoded(value).is_some_and(|plain| others.any(|other| plain.contains(&other)))
 }
 
 fn caused(call: &Call, transition: &Transition) -> bool {

@@ -13,15 +13,15 @@ use crate::{Cluster, json::text, kit::content};
 
 /// Where an object is.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(in crate::kit) struct Place {
     /// Empty for the first cluster.
-    pub(super) cluster: String,
-    pub(super) kind: Kind,
-    pub(super) key: Key,
+    pub(in crate::kit) cluster: String,
+    pub(in crate::kit) kind: Kind,
+    pub(in crate::kit) key: Key,
 }
 
 impl Place {
-    pub(super) fn of(cluster: &str, object: &RawObject) -> Self {
+    pub(in crate::kit) fn of(cluster: &str, object: &RawObject) -> Self {
         Self { cluster: cluster.into(), kind: object.kind().clone(), key: object.key() }
     }
 }
@@ -34,12 +34,12 @@ impl fmt::Display for Place {
 }
 
 #[derive(Clone)]
-pub(super) struct Snapshot {
-    pub(super) objects: BTreeMap<Place, Value>,
+pub(in crate::kit) struct Snapshot {
+    pub(in crate::kit) objects: BTreeMap<Place, Value>,
 }
 
 impl Snapshot {
-    pub(super) fn take(clusters: &[Cluster], ignored: &[(Kind, String)]) -> Self {
+    pub(in crate::kit) fn take(clusters: &[Cluster], ignored: &[(Kind, String)]) -> Self {
         let all: Vec<_> = clusters
             .iter()
             .flat_map(|cluster| {
@@ -52,6 +52,10 @@ impl Snapshot {
                 !place.kind.is("coordination.k8s.io", "Lease") && place.kind.name() != "Event"
             })
             .collect();
+        Self::of(all, ignored)
+    }
+
+    pub(in crate::kit) fn of(all: Vec<(Place, RawObject)>, ignored: &[(Kind, String)]) -> Self {
         let secrets: Vec<_> = all.iter().flat_map(|(_, object)| secrets::plain_texts(object)).collect();
         let mut objects = BTreeMap::new();
         for (place, object) in all {
@@ -66,7 +70,7 @@ impl Snapshot {
     }
 
     /// The managed objects whose owner has gone, other than retained and orphaned ones.
-    pub(super) fn strays(&self) -> Vec<&Place> {
+    pub(in crate::kit) fn strays(&self) -> Vec<&Place> {
         let alive: BTreeSet<_> =
             self.objects.values().map(|object| text(&object["metadata"]["uid"])).collect();
         let is_stray = |object: &Value| {
@@ -78,6 +82,16 @@ impl Snapshot {
         };
         self.objects.iter().filter(|(_, object)| is_stray(object)).map(|(place, _)| place).collect()
     }
+}
+
+/// The pointer to a field that is left out of a snapshot.
+#[track_caller]
+pub(in crate::kit) fn checked_pointer(pointer: &str) -> String {
+    assert!(
+        pointer.is_empty() || pointer.starts_with('/'),
+        "{pointer:?} is not a JSON Pointer such as /status/attempts"
+    );
+    pointer.into()
 }
 
 /// Nulls a whole object, and takes a field out, so that its absence does not differ from its presence.

@@ -1,0 +1,11 @@
+//! Judging a run. Where a check cannot tell whether the operator was right, it says nothing.
+
+mod deletes;
+mod effect;
+mod judge;
+mod leftovers;
+mod secrets;
+mod state;
+
+pub(super) use effect::has_effect;
+pub(super) use judge::Judge;

@@ -1,0 +1,92 @@
+//! Whether the owner ends as a fresh one with the same spec does, whatever came before.
+
+use kelson::{
+    RawObject,
+    object::marks,
+    port::{Operation, Patch, Reason, Request},
+};
+
+use crate::{
+    json::{take, text},
+    kit::{
+        explorer::{
+            Check,
+            fresh::Landing,
+            past::{Life, Mark},
+            report::Violation,
+            run::Run,
+        },
+        state::{Place, differences},
+    },
+};
+
+/// The reasons with which Kelson itself refuses a change.
+const REFUSALS: [&str; 2] = ["Immutable", "NameClash"];
+
+pub(super) fn check(run: &Run) -> Result<(), Violation> {
+    let is_checked = run.plan.checks(Check::State) || run.plan.checks(Check::Recovery);
+    let Some(life) = run.past.living().filter(|_| is_checked) else { return Ok(()) };
+    let fresh = run.fresh(life.last_spec());
+    let landing = fresh.landing()?;
+    if !landing.is_ready {
+        return Ok(());
+    }
+    let (mut wanted, mut found) = (landing.state.clone(), run.state());
+    for (place, object) in
+        run.past.written.iter().filter(|(place, _)| !run.plan.is_owner(&place.kind, &place.key))
+    {
+        let is_wanted = wanted.objects.contains_key(place);
+        let is_unseen = Mark::of(object).is_some() && !object.labels().contains_key(marks::CONTROLLER_LABEL);
+        match (is_its_own(run, life, object), is_wanted) {
+            // What an earlier owner left is in the way.
+            (false, true) if landing.bodies.contains_key(place) => return Ok(()),
+            (false, false) => _ = found.objects.remove(place),
+            (true, false) if is_unseen => _ = found.objects.remove(place),
+            _ => {}
+        }
+    }
+    if let Some(trouble) = run.trouble() {
+        if run.plan.checks(Check::Recovery) && !is_refused(run, &landing) {
+            return Check::Recovery
+                .fails(format!("a fresh owner becomes ready, and this one does not: {trouble}"));
+        }
+        return Ok(());
+    }
+    // A field that someone else has set stays theirs once the operator no longer sets it.
+    for (target, pointer) in &run.user.notes.lock().tampered {
+        let is_ceded = |place: &Place| {
+            let is_set = landing.bodies.get(place).is_some_and(|body| body.pointer(pointer).is_some());
+            (&place.kind, &place.key) == (&target.kind, &target.key)
+                && landing.bodies.contains_key(place)
+                && !is_set
+        };
+        [&mut wanted, &mut found]
+            .into_iter()
+            .for_each(|state| state.objects.retain(|place, _| !is_ceded(place)));
+    }
+    if !run.plan.checks(Check::State) || wanted.objects == found.objects {
+        return Ok(());
+    }
+    let problems = differences(&fresh.vocabulary()?, ("a fresh owner", &wanted), &found);
+    if problems.is_empty() { Ok(()) } else { Check::State.fails(problems.join("\n")) }
+}
+
+fn is_its_own(run: &Run, life: &Life, object: &RawObject) -> bool {
+    run.past.owner_of(object).is_some_and(|owner| owner.uid == life.uid)
+}
+
+/// Whether a condition refuses the change, or the server would: a claim cannot shrink, say.
+fn is_refused(run: &Run, landing: &Landing) -> bool {
+    let is_refusal =
+        |reason: &str| REFUSALS.contains(&reason) || run.plan.refusals.iter().any(|own| own == reason);
+    let cannot_become = |(place, body): (&Place, &serde_json::Value)| {
+        let mut content = body.clone();
+        take(&mut content, "metadata");
+        let request =
+            |served| Request::new(&served, &place.key, Operation::Patch(Patch::Merge(content))).dry_run();
+        let reply = run.cluster.served(&place.kind).and_then(|served| run.cluster.send(&request(served)));
+        reply.is_err_and(|error| error.reason() == Reason::Invalid)
+    };
+    run.conditions().iter().any(|condition| is_refusal(text(&condition["reason"])))
+        || landing.bodies.iter().any(cannot_become)
+}

@@ -1,0 +1,64 @@
+//! Seeded random histories of one tree that mixes every kind of step and node, held against the guarantees.
+//!
+//! `KELSON_SEED` chooses the first history, and `KELSON_HISTORIES` how many are played. A failure prints a history,
+//! which [`explorer`]`(..).replay(..)` plays again. `KELSON_GUARANTEE` checks only those with a word in their
+//! name.
+
+mod edits;
+mod guarantees;
+mod model;
+mod timeline;
+mod tree;
+
+use kelson_fake::{Check, Explorer};
+use proptest::prelude::{Strategy, any};
+
+use self::tree::{Mix, MixSpec, Shape};
+
+fn explorer(shape: Shape) -> Explorer<Mix> {
+    let edits = |spec: Option<MixSpec>| {
+        any::<u64>()
+            .prop_map(move |seed| MixSpec { knobs: edits::next(spec.as_ref().map(|it| &it.knobs), seed) })
+    };
+    let explorer = Explorer::with(move |cluster| tree::controller(shape, cluster.outside()))
+        .given(|cluster| cluster.create_namespace("other"))
+        .strategy("/spec", edits)
+        .action("a stranger comes", guarantees::move_in)
+        .action("the stranger goes", guarantees::move_out)
+        .histories(60);
+    // The model knows what each spec wants. It judges more than these checks can, and needs no fresh runs.
+    let replaced =
+        [Check::Deletes, Check::Secrets, Check::Retention, Check::Orphans, Check::State, Check::Recovery];
+    let explorer = replaced.into_iter().fold(explorer, Explorer::without);
+    let word = std::env::var("KELSON_GUARANTEE").unwrap_or_default();
+    let chosen: Vec<_> = guarantees::ALL.into_iter().filter(|(name, _)| name.contains(&word)).collect();
+    assert!(!chosen.is_empty(), "no guarantee has {word:?} in its name");
+    let others = [Check::Teardown, Check::Strangers, Check::Quiet].into_iter().filter(|_| !word.is_empty());
+    let explorer = others.fold(explorer, Explorer::without);
+    chosen.into_iter().fold(explorer, |explorer, (name, guarantee)| {
+        explorer.invariant(name, move |cluster, changes| {
+            let timeline = cluster.outside::<timeline::Shared>();
+            guarantee(&timeline.up_to(shape, cluster, changes), cluster);
+        })
+    })
+}
+
+#[test]
+#[ignore = "the engine does not keep every guarantee yet"]
+fn nothing_is_lost_when_every_step_always_runs() {
+    explorer(Shape::Always).run();
+}
+
+#[test]
+#[ignore = "the engine does not keep every guarantee yet"]
+fn nothing_is_lost_when_a_failure_stops_the_later_steps() {
+    explorer(Shape::Sequence).run();
+}
+
+#[test]
+#[ignore = "plays the history in the file that KELSON_REPLAY names"]
+fn replay() {
+    let history =
+        std::fs::read_to_string(std::env::var("KELSON_REPLAY").expect("set KELSON_REPLAY")).unwrap();
+    [Shape::Always, Shape::Sequence].into_iter().for_each(|shape| explorer(shape).replay(&history));
+}
