@@ -8,3 +8,4 @@ pub mod live;
 mod manual;
 pub mod owners;
 pub mod tenants;
+pub mod workloads;

@@ -51,11 +51,12 @@
 #[macro_use]
 mod debug;
 
+mod applier;
 pub mod block;
 pub mod controller;
-mod inventory;
 mod manage;
 pub mod object;
+mod planner;
 pub mod port;
 pub mod prelude;
 pub mod status;

@@ -5,6 +5,7 @@ mod blocks;
 mod compatibility;
 mod conformance;
 mod dynamic;
+mod guarantees;
 mod histories;
 mod kit;
 mod production;

@@ -208,8 +208,8 @@ impl<I: Send + Sync + 'static> Builder<I> {
     ) -> (Vec<Link>, Run<R>) {
         let mut links = Links::default();
         let reader = needs.wire(&mut links);
-        let start = move |Call { place, input, mut data }| {
-            Ok(function(Scope::new(place, input)?, reader.0(&mut data)?))
+        let start = move |Call { position, input, mut data }| {
+            Ok(function(Scope::new(position, input)?, reader.0(&mut data)?))
         };
         (
             links.0,

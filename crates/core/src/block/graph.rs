@@ -13,7 +13,7 @@ use super::{
     scope::Call,
 };
 use crate::{
-    inventory::Members,
+    applier::Members,
     manage::{Desired, Options},
     object::{Kind, Object, RawObject, mark::join},
     status::Readiness,
@@ -83,10 +83,15 @@ pub(super) struct Objects {
     pub(super) kind: Kind,
     pub(super) plural: String,
     pub(super) options: Options,
-    pub(super) retain: Option<OfInput<bool>>,
+    pub(super) retain: Option<Retain>,
     /// The mounters' overrides, innermost first, each with the index of the input that it takes.
     pub(super) renames: Vec<(usize, OfInput<Option<String>>)>,
     pub(super) transforms: Vec<(usize, Transform)>,
+}
+
+pub(super) enum Retain {
+    Always,
+    If(OfInput<bool>),
 }
 
 impl Objects {

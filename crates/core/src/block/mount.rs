@@ -127,11 +127,10 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let keeper = self.layout.keeper(cx);
-        let mut pass = BlockPass::new(cx, &self.layout, &keeper, Arc::new(owner.clone()));
+        let applier = self.layout.applier(cx).await?;
+        let mut pass = BlockPass::new(cx, &self.layout, &applier, Arc::new(owner.clone()));
         if cx.is_tearing_down() {
-            pass.retain_only().await?;
-            return self.layout.tear_down(cx, &keeper).await;
+            return pass.tear_down().await;
         }
         let result = pass.run().await;
         pass.set_conditions();

@@ -2,7 +2,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use super::{
     Builder, Needs, Optional, Ref,
-    graph::{Graph, OfInput, Spec},
+    graph::{Graph, OfInput, Retain, Spec},
     needs::{Links, Reader, downcast},
     overrides::override_methods,
 };
@@ -102,12 +102,14 @@ impl<I: 'static, T, O: Object> Node<'_, I, T, Managed<O>> {
     /// While `test` holds, the object has no owner reference, and teardown releases it instead of deleting it. Only
     /// the same controller, owner kind, namespace, name and path adopts it again.
     pub fn retain_if(self, test: impl Fn(&I) -> bool + Send + Sync + 'static) -> Self {
-        self.edit(|spec| _ = spec.objects_mut().map(|objects| objects.retain = Some(of_input(test))))
+        self.edit(|spec| {
+            _ = spec.objects_mut().map(|objects| objects.retain = Some(Retain::If(of_input(test))))
+        })
     }
 
     /// As [`retain_if`](Self::retain_if), always.
     pub fn retain(self) -> Self {
-        self.retain_if(|_| true)
+        self.edit(|spec| _ = spec.objects_mut().map(|objects| objects.retain = Some(Retain::Always)))
     }
 
     option_methods!(O);

@@ -11,7 +11,6 @@ use super::{
     watch::shielded,
 };
 use crate::{
-    inventory::Ledger,
     object::{Key, Kind, Object, Selector, name},
     status::ConditionType,
     step::{PendingReader, Reader, Setup, Step},
@@ -243,7 +242,12 @@ impl<P: Object> Controller<P> {
             // What the server asks of whoever sets `blockOwnerDeletion`.
             description.grant(&group, &format!("{plural}/finalizers"), &["update"]);
         }
-        let reserved = settings.former.finalizers.iter().cloned().chain([Ledger::finalizer(&settings.name)]);
+        let reserved = settings
+            .former
+            .finalizers
+            .iter()
+            .cloned()
+            .chain([crate::planner::Inventory::finalizer(&settings.name)]);
         for (name, path) in
             reserved.filter_map(|name| description.finalizers.remove_entry(&name)).collect::<Vec<_>>()
         {

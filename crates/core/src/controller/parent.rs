@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    inventory::{Ledger, sweep_strays},
-    object::{Object, RawObject, marks},
+    applier,
+    object::{Identity, Object, RawObject, json, marks},
     status::{ConditionRules, ConditionType, Ending, Verdict},
     step::{Context, Error, Nested, Outcome, Refresh, Result, Setup, Step},
 };
@@ -18,6 +18,8 @@ use crate::{
 pub(super) const PANICKED: &str = "Panicked";
 pub(super) const TIMED_OUT: &str = "TimedOut";
 const PAUSED: &str = "Paused";
+/// How often a status is sent in one pass, while others keep editing the owner.
+const MOST_STATUS_ATTEMPTS: u32 = 10;
 
 /// A [`Parent`] without its owner type.
 #[async_trait]
@@ -112,7 +114,6 @@ impl<P: Object> Parent<P> {
 
     /// Runs the tree, then tidies the inventory.
     async fn work(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        Ledger::open(cx)?;
         let is_complete = |result: &Result<Outcome>| {
             result.as_ref().is_ok_and(|outcome| match cx.is_terminating() {
                 // A handler that swallows the error of a teardown gives that clean-up up.
@@ -122,20 +123,18 @@ impl<P: Object> Parent<P> {
         };
         let guarded = contain(async {
             let result = self.tree.run(cx, owner).await;
-            if is_complete(&result) { Error::gather([result, sweep_strays(cx).await]) } else { result }
+            let is_complete = is_complete(&result);
+            applier::finish(cx, result, is_complete).await
         });
         let timed_out =
             || Error::transient(format!("the pass took more than {:?}", self.timeout)).with_reason(TIMED_OUT);
         let result =
             cx.env().ports.runtime.timeout(self.timeout, guarded).await.unwrap_or_else(|| Err(timed_out()));
-        if result.as_ref().is_err_and(Error::is_conflict) {
-            return result;
-        }
-        let closed = Ledger::close(cx, is_complete(&result)).await;
+        let closed = applier::end(cx, &result, is_complete(&result)).await;
         Error::gather([result, closed.map(Outcome::from)])
     }
 
-    async fn write_status(&self, cx: &Context, before: &[u8], owner: &P) -> Result {
+    async fn write_status(&self, cx: &Context, stored: &RawObject, before: &[u8], owner: &P) -> Result {
         let after = serde_json::to_vec(owner)?;
         let is_gone = cx.is_terminating() && cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty);
         if after == before || is_gone {
@@ -145,14 +144,38 @@ impl<P: Object> Parent<P> {
             let StatusOnly { status } = serde_json::from_slice(bytes)?;
             serde_json::Result::Ok(Value::from_iter([("status", status)]))
         };
-        let subresource = cx.env().owners.has_status().then_some("status");
-        match cx.patch_owner(subresource, &status(before)?, &status(&after)?).await {
+        match patch_status(cx, stored, &status(before)?, &status(&after)?).await {
             Ok(written) => written.iter().for_each(|_| cx.event("StatusPatched", "Patched the status")),
             Err(error) => {
                 return Err(cx.write_failed("StatusFailed", error.context("cannot write the status")));
             }
         }
         Ok(())
+    }
+}
+
+/// Writes the status. If the owner has changed meanwhile, but not in a field of the status that this pass changes, it
+/// is written on the new version: what a pass has learned, such as an id, must not be lost to someone's edit.
+async fn patch_status(
+    cx: &Context,
+    stored: &RawObject,
+    before: &Value,
+    after: &Value,
+) -> Result<Option<RawObject>> {
+    let (owners, mut version) = (&cx.env().owners, cx.metadata().resource_version.clone());
+    let subresource = owners.has_status().then_some("status");
+    let mut attempts = 1;
+    loop {
+        let conflict = match cx.patch_owner(subresource, before, after, version.as_deref()).await {
+            Err(error) if error.is_conflict() && attempts < MOST_STATUS_ATTEMPTS => error,
+            written => return written,
+        };
+        let now = cx.read_live(&Identity::Operator, owners, cx.key()).await?;
+        let Some(now) = now.filter(|now| now.uid() == stored.uid()) else { return Err(conflict) };
+        if json::overlaps([&before["status"], &after["status"]], [&stored.status()?, &now.status()?]) {
+            return Err(conflict);
+        }
+        (version, attempts) = (Some(now.resource_version().into()), attempts + 1);
     }
 }
 
@@ -163,11 +186,15 @@ impl<P: Object> Reconciler for Parent<P> {
     }
 
     async fn reconcile(&self, cx: &Context, stored: &RawObject) -> Result<Outcome> {
-        // While the garbage collector is orphaning the owner's objects, it is too early to tell which may stay.
-        if cx.is_terminating()
-            && (cx.has_finalizer("orphan") || cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty))
-        {
+        if cx.is_terminating() && cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty) {
             return Ok(Outcome::done());
+        }
+        let (begun, is_paused) = (applier::begin(cx).await, cx.is_annotated(marks::PAUSED_ANNOTATION));
+        // While the garbage collector is orphaning the owner's objects, a teardown would race it.
+        if cx.is_terminating() && cx.has_finalizer(applier::ORPHANING)
+            || begun.as_ref().is_err_and(Error::is_conflict)
+        {
+            return begun.map(Outcome::from);
         }
         let mut owner: P = stored.decode().inspect_err(|error| cx.warn("Undecodable", error.to_string()))?;
         self.defaults.iter().for_each(|defaults| defaults(&mut owner));
@@ -180,8 +207,10 @@ impl<P: Object> Reconciler for Parent<P> {
             self.rules.initialise(list, cx.now());
         });
 
-        let is_paused = cx.is_annotated(marks::PAUSED_ANNOTATION);
-        let result = if is_paused {
+        cx.refresh(&mut owner);
+        let result = if let Err(error) = begun {
+            Err(error)
+        } else if is_paused {
             let verdict = Verdict::yes("Annotated").because(format!("{} is true", marks::PAUSED_ANNOTATION));
             cx.pass.state.lock().reports.insert(PAUSED.into(), Some(verdict));
             Ok(Outcome::done())
@@ -201,7 +230,7 @@ impl<P: Object> Reconciler for Parent<P> {
             let ending = if is_paused { Ending::Unchanged } else { ending(cx, &result) };
             self.rules.settle(&earlier, list, &reports, ending, generation, cx.now());
         });
-        let written = self.write_status(cx, &before, &owner).await;
+        let written = self.write_status(cx, stored, &before, &owner).await;
         Error::gather([result, written.map(Outcome::from)])
     }
 }

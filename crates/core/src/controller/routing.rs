@@ -8,13 +8,13 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    inventory::Vanished,
+    applier::note_owner,
     object::{
         Key, RawObject,
         mark::{Mark, Provenance},
     },
     port::{Change, Holder, Listener, WatchStatus},
-    step::{Env, Trigger},
+    step::{Env, Trigger, Vanished},
 };
 
 pub(super) struct Router {
@@ -30,8 +30,14 @@ impl Router {
 
 impl Listener for Router {
     fn changed(&self, change: &Change) {
+        let Some(worker) = self.worker.upgrade() else { return };
+        if let Some(owner) = change.new.as_ref().filter(|_| worker.owner_watches.contains(&change.watch)) {
+            note_owner(&worker.env, owner, change.initial);
+        }
         // Whoever reads a store waits for its first list, so that list is news to no one.
-        let Some(worker) = self.worker.upgrade().filter(|_| !change.initial) else { return };
+        if change.initial {
+            return;
+        }
         let Some(object) = change.new.as_ref().or(change.old.as_ref()) else { return };
         let (env, echo) = (&worker.env, change.echo_of.as_ref());
         let cause = || Trigger::Object(object.kind().clone(), object.key());
@@ -54,8 +60,8 @@ impl Listener for Router {
                 let Some(key) = owner.owner() else { continue };
                 if change.new.is_none() && !object.is_terminating() && worker.is_current(&owner) {
                     let identity = change.watch.identity().clone();
-                    worker
-                        .suspect(key, Vanished { identity, kind: object.kind().clone(), key: object.key() });
+                    let vanished = Vanished { identity, kind: object.kind().clone(), key: object.key() };
+                    env.remember(&owner, |memory| memory.vanished.insert(vanished));
                 }
                 wake(key, cause());
             }

@@ -26,7 +26,6 @@ use super::{
     settings::Timing,
 };
 use crate::{
-    inventory::Vanished,
     object::{Key, RawObject},
     port::{ApiError, Holder, Measure, PassResult},
     step::{Context, Env, Error, Outcome, Pass, Result, Trigger},
@@ -34,7 +33,6 @@ use crate::{
 };
 
 const MOST_TRIGGERS: usize = 8;
-const MOST_VANISHED: usize = 1024;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub(super) struct Worker {
@@ -60,7 +58,6 @@ struct State {
 #[derive(Default)]
 struct Pending {
     triggers: Vec<Trigger>,
-    vanished: Vec<Vanished>,
 }
 
 impl Pending {
@@ -137,14 +134,6 @@ impl Worker {
     pub(super) fn wake_all(&self, trigger: &Trigger) {
         self.state.lock().queue.forget_tenants();
         self.owners().iter().for_each(|key| self.wake(key, trigger.clone(), Priority::Backlog));
-    }
-
-    pub(super) fn suspect(&self, key: &Key, object: Vanished) {
-        let mut state = self.state.lock();
-        let vanished = &mut state.pending.entry(key.clone()).or_default().vanished;
-        if vanished.len() < MOST_VANISHED && !vanished.contains(&object) {
-            vanished.push(object);
-        }
     }
 
     /// Lets go of an owner that has gone.
@@ -238,7 +227,7 @@ impl Worker {
         &self,
         id: u64,
         key: &Key,
-        Pending { mut triggers, vanished }: Pending,
+        Pending { mut triggers }: Pending,
         permit: SemaphoreGuardArc,
     ) -> Result<Outcome> {
         let Some(owner) = self.owner(key)? else { return Ok(Outcome::done()) };
@@ -250,11 +239,7 @@ impl Worker {
         pass.state.lock().worker = Some(permit);
         let cx = Context::root(pass);
         let _freed = FreeIfGone(self, &cx.pass.holder);
-        let work = async {
-            self.settle(&cx, vanished).await?;
-            self.reconciler.reconcile(&cx, &owner).await
-        };
-        let result = contain(work).instrument(span.clone()).await;
+        let result = contain(self.reconciler.reconcile(&cx, &owner)).instrument(span.clone()).await;
         match &result {
             Err(error) if error.is_conflict() => {
                 tracing::debug!(parent: &span, "repeating after a conflict: {error}")
@@ -262,13 +247,6 @@ impl Worker {
             Err(error) => tracing::warn!(parent: &span, reason = error.reason(), "{error}"),
             Ok(_) => {}
         }
-        result
-    }
-
-    /// Settles the objects that have vanished, and keeps those that are left for the next pass.
-    async fn settle(&self, cx: &Context, mut vanished: Vec<Vanished>) -> Result {
-        let result = Vanished::settle_all(cx, &mut vanished).await;
-        vanished.into_iter().for_each(|object| self.suspect(cx.key(), object));
         result
     }
 

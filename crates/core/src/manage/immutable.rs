@@ -47,7 +47,7 @@ const BESIDE_THE_SOURCE: [&str; 9] = [
 ];
 
 /// The immutable fields that `error` complains of; `None` if it has any other complaint.
-pub(super) fn fields(error: &ApiError, desired: &Value, live: &Value) -> Option<Vec<String>> {
+pub(crate) fn fields(error: &ApiError, desired: &Value, live: &Value) -> Option<Vec<String>> {
     let mut fields = Vec::new();
     for cause in error.causes() {
         let complaint = complaint(cause)?;

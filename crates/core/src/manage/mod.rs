@@ -1,18 +1,15 @@
-//! Making one object match its desired form. Children, lists of objects and block nodes all write through here.
+//! What one object needs in order to match its desired form: pure functions that give the body of a write.
 
-mod apply;
-mod breaker;
+pub(crate) mod apply;
+pub(crate) mod breaker;
 mod desired;
-mod immutable;
-mod merge;
+pub(crate) mod immutable;
+pub(crate) mod merge;
 mod options;
 mod ownership;
-mod stamp;
-mod write;
+pub(crate) mod stamp;
 
-pub(crate) use breaker::count_deletion;
+pub(crate) use apply::Drift;
 pub use desired::{Desired, IntoDesired};
 pub(crate) use desired::{erase, to_json};
 pub(crate) use options::{Options, option_methods};
-pub(crate) use stamp::stamp;
-pub(crate) use write::{Converged, Subject};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::to_json;
+use super::{stamp::is_secret, to_json};
 use crate::{
     object::{Object, RawObject},
     port::Propagation,
@@ -71,10 +71,28 @@ impl Options {
         self.adopt = Some(Arc::new(move |object| object.decode().is_ok_and(|object| adopt(&object))));
     }
 
+    pub(crate) fn merges(&self) -> bool {
+        self.merge.is_some()
+    }
+
+    /// `desired`, adjusted to `live`.
+    pub(crate) fn harmonized(&self, desired: &Value, live: &RawObject) -> Result<Value> {
+        self.harmonize.as_ref().map_or_else(|| Ok(desired.clone()), |harmonize| harmonize(live, desired))
+    }
+
+    /// `desired` as a log may show it.
+    pub(crate) fn sanitized(&self, desired: &Value) -> String {
+        match &self.sanitize {
+            _ if is_secret(desired) => "(secret)".into(),
+            Some(sanitize) => sanitize(desired).unwrap_or_default(),
+            None => desired.to_string(),
+        }
+    }
+
     /// Checks the options, and asks for the rights to manage `kind`, served as `plural`.
     pub(crate) fn describe(&self, setup: &mut Setup<'_>, kind: &crate::object::Kind, plural: &str) {
         setup.note(kind);
-        *setup.description.managers.entry(Some(kind.clone())).or_default() += 1;
+        setup.manages(Some(kind));
         setup.needs_resource(kind.group(), plural, &["get", "list", "watch", "create", "patch", "delete"]);
         if self.merge.is_some() {
             setup.needs_resource(kind.group(), plural, &["update"]);
@@ -125,7 +143,8 @@ macro_rules! option_methods {
         }
 
         /// Deletes the object and makes it anew when the server refuses a change only because a field is immutable.
-        /// A retained object is never recreated.
+        /// The server must first accept the new one in a dry run, and that keeps what `harmonize` and the desired
+        /// function took from the old one. A retained object is never recreated.
         pub fn recreate(mut self, propagation: $crate::port::Propagation) -> Self {
             self.options(|options| options.recreate = Some(propagation));
             self

@@ -3,10 +3,13 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::object::{Key, Served, digest, json::map_at, mark::Mark, marks};
+use crate::{
+    object::{Key, Served, digest, json::map_at, mark::Mark, marks},
+    planner::Found,
+};
 
-/// Gives `desired` its name, marks and owner reference, and removes what is the server's to set.
-pub(crate) fn stamp(desired: &mut Value, served: &Served, key: &Key, mark: &Mark, reference: Option<Value>) {
+/// Gives `desired` its kind and name, and removes what is the server's to set.
+pub(crate) fn content(desired: &mut Value, served: &Served, key: &Key) {
     let (kind, top) = (served.kind(), map_at(desired, &[]));
     top.insert("apiVersion".into(), kind.api_version().into());
     top.insert("kind".into(), kind.name().into());
@@ -27,6 +30,11 @@ pub(crate) fn stamp(desired: &mut Value, served: &Served, key: &Key, mark: &Mark
         .retain(|field, _| matches!(&**field, "labels" | "annotations" | "finalizers" | "ownerReferences"));
     metadata.insert("name".into(), key.name().into());
     metadata.extend(key.namespace().map(|namespace| ("namespace".into(), namespace.into())));
+}
+
+/// Gives `desired` our labels, its mark and its reference to the owner.
+pub(crate) fn marks(desired: &mut Value, mark: &Mark, reference: Option<Value>) {
+    let metadata = map_at(desired, &["metadata"]);
     let mut references = match metadata.remove("ownerReferences") {
         Some(Value::Array(references)) if !mark.retain => references,
         _ => Vec::new(),
@@ -43,10 +51,32 @@ pub(crate) fn stamp(desired: &mut Value, served: &Served, key: &Key, mark: &Mark
     annotations.insert(marks::MARK_ANNOTATION.into(), mark.to_json().into());
 }
 
+/// The mark and the reference that [`marks`] gave an object.
+pub(crate) fn read_back(stamped: &Value, owner_uid: &str) -> (Mark, Option<Value>) {
+    let mark = stamped["metadata"]["annotations"][marks::MARK_ANNOTATION].as_str().unwrap_or_default();
+    (serde_json::from_str(mark).unwrap_or_default(), reference_to(stamped, owner_uid).cloned())
+}
+
+fn reference_to<'a>(stamped: &'a Value, uid: &str) -> Option<&'a Value> {
+    stamped["metadata"]["ownerReferences"].as_array()?.iter().find(|reference| reference["uid"] == uid)
+}
+
+/// Whether writing the stamped object would give `live` a reference to the owner that it lacks.
+pub(crate) fn adds_reference(stamped: &Value, live: &Found, owner_uid: &str) -> bool {
+    let references = || live.object.metadata().ok().and_then(|metadata| metadata.owner_references);
+    live.provenance.controller.is_none()
+        && reference_to(stamped, owner_uid).is_some()
+        && !references().into_iter().flatten().any(|reference| reference.uid == owner_uid)
+}
+
+pub(super) fn is_secret(stamped: &Value) -> bool {
+    stamped["kind"] == "Secret" && stamped["apiVersion"] == "v1"
+}
+
 /// The digest of a stamped object. That of a Secret covers its keys but not its values, since a digest in
 /// metadata would give a weak password away.
-pub(super) fn digest_of(desired: &Value, is_secret: bool) -> String {
-    if !is_secret {
+pub(super) fn digest_of(desired: &Value) -> String {
+    if !is_secret(desired) {
         return digest::of_json(desired);
     }
     let mut blank = desired.clone();
@@ -66,7 +96,7 @@ mod tests {
         let stamped = |entries: Value| {
             let mut secret = json!({"metadata": {"uid": "old"}, "stringData": entries});
             let served = Served::new(Kind::new("v1", "Secret"), "secrets", true);
-            stamp(&mut secret, &served, &("n", "s").into(), &Mark::default(), None);
+            content(&mut secret, &served, &("n", "s").into());
             secret
         };
         let secret = stamped(json!({"password": "abc"}));
@@ -74,7 +104,7 @@ mod tests {
             json!([secret["data"], secret["stringData"], secret["metadata"]["uid"]]),
             json!([{"password": "YWJj"}, null, null])
         );
-        assert_eq!(digest_of(&secret, true), digest_of(&stamped(json!({"password": "xyz"})), true));
-        assert_ne!(digest_of(&secret, true), digest_of(&stamped(json!({"token": "abc"})), true));
+        assert_eq!(digest_of(&secret), digest_of(&stamped(json!({"password": "xyz"}))));
+        assert_ne!(digest_of(&secret), digest_of(&stamped(json!({"token": "abc"}))));
     }
 }

@@ -15,6 +15,12 @@ pub(crate) fn merge_diff(from: &Value, to: &Value) -> Option<Value> {
     (!patch.is_empty()).then_some(Value::Object(patch))
 }
 
+/// Whether two changes to a map, each given as the map before and after, touch the same entry.
+pub(crate) fn overlaps(ours: [&Value; 2], theirs: [&Value; 2]) -> bool {
+    let mut keys = ours.iter().filter_map(|map| map.as_object()).flat_map(Map::keys);
+    keys.any(|key| ours[0][key] != ours[1][key] && theirs[0][key] != theirs[1][key])
+}
+
 /// Removes the null entries of every map. A Rust `None` means no opinion, not an order to clear the field.
 pub(crate) fn strip_nulls(value: &mut Value) {
     match value {

@@ -35,6 +35,13 @@ pub(crate) struct Mark {
     pub(crate) referenced: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retain: bool,
+    /// How often the path's values have moved to another object. Of the objects at one path, the highest has those
+    /// in use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) moves: u32,
+    /// Whether it is a copy that keeps the values of an object while that is replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) backup: bool,
     /// Binds the mark to the one object that it was written on. A copy on another object proves nothing.
     pub(crate) seal: String,
 }

@@ -104,7 +104,8 @@ impl RawObject {
         self.0.terminating
     }
 
-    /// The UID that stores index it by: that of its controller reference, or else the one in its owner label.
+    /// The UID that stores index it by: that of its controller reference, or else the one in its mark or its
+    /// owner label.
     pub fn owner_uid(&self) -> Option<&str> {
         self.0.filled(Part::Owner)
     }
@@ -121,6 +122,16 @@ impl RawObject {
     /// `metadata`, decoded.
     pub fn metadata(&self) -> Result<ObjectMeta, DecodeError> {
         serde_json::from_str(self.0.metadata()).map_err(|error| self.undecodable("metadata", &error))
+    }
+
+    /// `status`, decoded; null if it has none.
+    pub(crate) fn status(&self) -> Result<Value, DecodeError> {
+        #[derive(Deserialize)]
+        struct StatusOnly {
+            #[serde(default)]
+            status: Value,
+        }
+        self.decode().map(|StatusOnly { status }| status)
     }
 
     /// Some of `metadata`, borrowed where it can be.

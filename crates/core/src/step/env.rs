@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use async_lock::Semaphore;
 use parking_lot::Mutex;
 
-use super::{Description, Error, Result, Values, slots::Slots, tracker::Tracker};
+use super::{Description, Error, Memory, Result, Values, tracker::Tracker};
 use crate::{
     object::{Identity, RawObject, Selector, Served, mark},
     port::{Events, Holder, Ports, Store},
@@ -65,7 +65,7 @@ pub(crate) struct Env {
     pub(crate) workers: Arc<Semaphore>,
     pub(crate) tracker: Mutex<Tracker>,
     /// Only owners that needed to remember something are in here.
-    pub(crate) memory: Mutex<HashMap<Holder, Slots>>,
+    pub(crate) memory: Mutex<HashMap<Holder, Box<Memory>>>,
 }
 
 impl Env {
@@ -111,6 +111,11 @@ impl Env {
         found.ok_or_else(|| {
             Error::terminal(format!("this kind has no index {index:?}: see Controller::index"))
         })
+    }
+
+    /// Acts on what is remembered of an owner, which lasts until that goes or the process ends.
+    pub(crate) fn remember<R>(&self, owner: &Holder, act: impl FnOnce(&mut Memory) -> R) -> R {
+        act(self.memory.lock().entry(owner.clone()).or_default())
     }
 
     /// Lets go of everything that is held for an owner.

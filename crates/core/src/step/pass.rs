@@ -1,17 +1,19 @@
 //! What all the steps of one pass share.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, collections::BTreeSet, fmt, sync::Arc};
 
 use async_lock::SemaphoreGuardArc;
 use jiff::Timestamp;
 use kube_core::ObjectMeta;
 use parking_lot::Mutex;
 
-use super::{Env, Planned, Values, slots::Slots};
+use super::{Env, Planned, Values, context::SecretValues};
 use crate::{
-    object::{Key, Kind},
+    object::{Identity, Key, Kind},
+    planner::{Inventory, Names},
     port::Holder,
     status::Reports,
+    watch_set::WatchSet,
 };
 
 /// Why a pass runs.
@@ -61,7 +63,8 @@ pub(crate) struct Pass {
     /// Keeps concurrent nodes from racing each other's patches of the owner.
     pub(crate) patching: async_lock::Mutex<()>,
     pub(crate) state: Mutex<PassState>,
-    pub(crate) slots: Mutex<Slots>,
+    pub(crate) inventory: Mutex<Inventory>,
+    pub(crate) names: Mutex<Names>,
 }
 
 #[derive(Default)]
@@ -79,6 +82,14 @@ pub(crate) struct PassState {
     pub(crate) worker: Option<SemaphoreGuardArc>,
     /// Present when the pass is only planned.
     pub(crate) plan: Option<Vec<Planned>>,
+    /// The values of the Secrets that a plan has sent.
+    pub(super) planned_secrets: SecretValues,
+    /// Whether the server has been seen to have the owner as this pass does.
+    pub(crate) is_confirmed: bool,
+    /// The identities that have been found to be usable.
+    pub(super) usable: BTreeSet<Identity>,
+    /// The probes of the kinds that have been waited for in vain.
+    pub(super) slow: WatchSet,
 }
 
 impl Pass {
@@ -98,7 +109,8 @@ impl Pass {
             refresh,
             patching: async_lock::Mutex::new(()),
             state: Mutex::new(PassState { metadata: Arc::new(metadata), ..PassState::default() }),
-            slots: Mutex::default(),
+            inventory: Mutex::default(),
+            names: Mutex::default(),
         }
     }
 

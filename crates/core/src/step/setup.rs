@@ -38,10 +38,10 @@ pub(crate) struct Description {
     pub(crate) watched: BTreeSet<Kind>,
     /// Kinds watched under the controller's label, for as long as it runs.
     pub(crate) children: BTreeSet<Kind>,
-    /// How many steps manage each kind. `None` stands for any kind.
-    pub(crate) managers: BTreeMap<Option<Kind>, usize>,
+    /// The paths of the steps and nodes that manage each kind. `None` stands for any kind.
+    managers: BTreeMap<Option<Kind>, Vec<String>>,
     /// The paths under which a step manages objects.
-    pub(crate) scopes: BTreeSet<String>,
+    pub(crate) scopes: Arc<BTreeSet<String>>,
     /// The trust of every step that has a scope.
     pub(crate) trusts: Vec<Arc<Trust>>,
     /// Each finalizer, and the path of its step.
@@ -214,12 +214,17 @@ impl<'a> Setup<'a> {
 
     /// The step manages objects whose paths lie under its own.
     pub(crate) fn scope(&mut self, inventoried: bool) {
-        self.description.scopes.insert(self.path.clone());
+        Arc::make_mut(&mut self.description.scopes).insert(self.path.clone());
         self.description.trusts.push(self.trust.clone());
         if inventoried || !self.trust.operator {
             // A teardown that is forbidden asks whether the owner's namespace is terminating.
             self.description.grant("", "namespaces", &["get"]);
         }
+    }
+
+    /// The step manages objects of this kind or, with none, of any.
+    pub(crate) fn manages(&mut self, kind: Option<&Kind>) {
+        self.description.managers.entry(kind.cloned()).or_default().push(self.path.clone());
     }
 
     /// Watches the step's children from start-up, so that no pass waits for them and a standby is warm.
@@ -233,6 +238,18 @@ impl<'a> Setup<'a> {
 impl Description {
     pub(crate) fn has_path(&self, path: &str) -> bool {
         self.paths.contains(path)
+    }
+
+    /// The paths of the steps and nodes that may manage objects of `kind`.
+    pub(crate) fn managers_of(&self, kind: &Kind) -> Vec<String> {
+        let fits =
+            |managed: &Option<Kind>| managed.as_ref().is_none_or(|it| it.is(kind.group(), kind.name()));
+        self.managers
+            .iter()
+            .filter(|(managed, _)| fits(managed))
+            .flat_map(|(_, paths)| paths)
+            .cloned()
+            .collect()
     }
 
     /// The operator's own account needs these verbs.

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::{
     Report,
-    family::{Family, Render, family_methods},
+    child_options::{ChildOptions, Render, child_methods},
 };
 use crate::{
-    inventory::Kept,
+    applier::Applied,
     manage::{Desired, IntoDesired, erase},
     object::Object,
     step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
@@ -35,7 +35,7 @@ type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &Report<T>) + Send + Sync>;
 /// ```
 #[must_use]
 pub struct Child<P, T> {
-    family: Family,
+    child: ChildOptions,
     desired: Render<P, Desired<Value>>,
     reflect: Option<Reflect<P, T>>,
 }
@@ -68,7 +68,7 @@ impl<P: Send + Sync + 'static, T: Object> Child<P, T> {
     }
 
     fn erased(name: &str, desired: Render<P, Desired<Value>>) -> Self {
-        Self { family: Family::new::<T>(name), desired, reflect: None }
+        Self { child: ChildOptions::new::<T>(name), desired, reflect: None }
     }
 
     /// Copies what became of the child, or the error, onto the owner. It is not called during teardown, or after
@@ -78,39 +78,38 @@ impl<P: Send + Sync + 'static, T: Object> Child<P, T> {
         self
     }
 
-    family_methods!(T);
+    child_methods!(T);
 }
 
 #[async_trait]
 impl<P: Send + Sync + 'static, T: Object> Step<P> for Child<P, T> {
     fn name(&self) -> Option<&str> {
-        Some(&self.family.name)
+        Some(&self.child.name)
     }
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
-        self.family.setup(setup, "child", self.reflect.is_some());
+        self.child.setup(setup, "child", self.reflect.is_some());
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let (family, unmarked) = (&self.family, self.family.unmarked(cx));
-        let keeper = family.keeper(cx, &unmarked);
+        let (child, unmarked) = (&self.child, self.child.unmarked(cx));
+        let applier = child.applier(cx, &unmarked).await?;
         if cx.is_tearing_down() {
-            return family.prune(cx, &keeper, owner).await;
+            return child.finish(cx, &applier, owner, Ok(Outcome::done())).await;
         }
         let shared = &*owner;
         let render = |view: std::sync::Arc<View>, _| async move { (self.desired)(&view, shared).await };
-        let kept = keeper.keep(&family.slot(), render).await;
-        if !kept.as_ref().is_err_and(Error::is_conflict) {
-            match (&family.condition, &kept) {
-                (Some(condition), Ok(Kept::Absent)) => cx.remove_condition(condition),
-                (Some(condition), _) => cx.set_condition(condition, family.readiness(&kept)),
+        let applied = applier.apply(child.intent(), &child.options, render).await;
+        if !applied.as_ref().is_err_and(Error::is_conflict) {
+            match (&child.condition, &applied) {
+                (Some(condition), Ok(Applied::Absent)) => cx.remove_condition(condition),
+                (Some(condition), _) => cx.set_condition(condition, child.readiness(&applied)),
                 (None, _) => {}
             }
             if let Some(reflect) = &self.reflect {
-                reflect(cx, owner, &family.report(&keeper, family.path(), &kept).await?);
+                reflect(cx, owner, &child.report(&applier, child.path(), &applied).await?);
             }
         }
-        let outcome = family.outcome(kept?);
-        Ok(outcome.and(family.prune(cx, &keeper, owner).await?))
+        child.finish(cx, &applier, owner, applied.map(|applied| child.outcome(applied))).await
     }
 }

@@ -5,10 +5,10 @@ use futures::{FutureExt, future::ready};
 
 use super::{
     Report,
-    family::{Family, Render, family_methods},
+    child_options::{ChildOptions, Render, child_methods},
 };
 use crate::{
-    inventory::Members,
+    applier::Members,
     manage::{IntoDesired, erase},
     object::{Object, mark::join},
     status::Readiness,
@@ -30,7 +30,7 @@ type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &BTreeMap<String, Report<T>>) 
 /// ```
 #[must_use]
 pub struct ChildSet<P, T> {
-    family: Family,
+    child: ChildOptions,
     desired: Render<P, Members>,
     reflect: Option<Reflect<P, T>>,
 }
@@ -74,7 +74,7 @@ impl<P: Send + Sync + 'static, T: Object> ChildSet<P, T> {
     }
 
     fn erased(name: &str, desired: Render<P, Members>) -> Self {
-        Self { family: Family::new::<T>(name), desired, reflect: None }
+        Self { child: ChildOptions::new::<T>(name), desired, reflect: None }
     }
 
     /// Copies what became of each member, by id, onto the owner. It is not called during teardown, after a
@@ -87,48 +87,56 @@ impl<P: Send + Sync + 'static, T: Object> ChildSet<P, T> {
         self
     }
 
-    family_methods!(T);
+    child_methods!(T);
 }
 
 #[async_trait]
 impl<P: Send + Sync + 'static, T: Object> Step<P> for ChildSet<P, T> {
     fn name(&self) -> Option<&str> {
-        Some(&self.family.name)
+        Some(&self.child.name)
     }
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
-        self.family.setup(setup, "child set", self.reflect.is_some());
+        self.child.setup(setup, "child set", self.reflect.is_some());
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let (family, unmarked) = (&self.family, self.family.unmarked(cx));
-        let keeper = family.keeper(cx, &unmarked);
+        let (child, unmarked) = (&self.child, self.child.unmarked(cx));
+        let applier = child.applier(cx, &unmarked).await?;
         if cx.is_tearing_down() {
-            return family.prune(cx, &keeper, owner).await;
+            return child.finish(cx, &applier, owner, Ok(Outcome::done())).await;
         }
         let shared = &*owner;
         let render = |view: Arc<View>, _| async move { (self.desired)(&view, shared).await };
         let report = |readiness: Readiness| {
-            family.condition.iter().for_each(|name| cx.set_condition(name, readiness.clone()))
+            child.condition.iter().for_each(|name| cx.set_condition(name, readiness.clone()))
         };
-        let members = keeper.keep_set(&family.slot(), render).await;
-        let members = members.inspect_err(|error| report(Readiness::failed(error.message())))?;
+        let members = match applier.apply_set(child.intent(), &child.options, render).await {
+            Ok(members) => members,
+            Err(error) => {
+                report(Readiness::failed(error.message()));
+                return child.finish(cx, &applier, owner, Err(error)).await;
+            }
+        };
 
-        if !members.iter().any(|(_, kept)| kept.as_ref().is_err_and(Error::is_conflict)) {
-            match &family.condition {
+        if !members.iter().any(|(_, applied)| applied.as_ref().is_err_and(Error::is_conflict)) {
+            match &child.condition {
                 Some(condition) if members.is_empty() => cx.remove_condition(condition),
-                Some(_) => report(Readiness::worst(members.iter().map(|(_, kept)| family.readiness(kept)))),
+                Some(_) => {
+                    report(Readiness::worst(members.iter().map(|(_, applied)| child.readiness(applied))))
+                }
                 None => {}
             }
             if let Some(reflect) = &self.reflect {
                 let mut reports = BTreeMap::new();
-                for (id, kept) in &members {
-                    reports.insert(id.clone(), family.report(&keeper, &join(family.path(), id), kept).await?);
+                for (id, applied) in &members {
+                    reports
+                        .insert(id.clone(), child.report(&applier, &join(child.path(), id), applied).await?);
                 }
                 reflect(cx, owner, &reports);
             }
         }
-        let outcome = Error::gather(members.into_iter().map(|(_, kept)| Ok(family.outcome(kept?))))?;
-        Ok(outcome.and(family.prune(cx, &keeper, owner).await?))
+        let result = Error::gather(members.into_iter().map(|(_, applied)| Ok(child.outcome(applied?))));
+        child.finish(cx, &applier, owner, result).await
     }
 }

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::install_order;
 use crate::{
-    inventory::{Keeper, Kept, Ownership, Slot, Usage, concurrently, gather_briefly},
+    applier::{Applied, Applier, concurrently, gather_briefly},
     manage::{Desired, Options},
     object::{Key, Kind, Served, mark::Mark},
+    planner::{Intent, Ownership, Want},
     port::Reason,
     status::Readiness,
     step::{Action, Context, Error, Outcome, Result},
@@ -44,10 +45,10 @@ impl Item {
     }
 }
 
-/// Keeps every object of `items`, those that others need first. It prunes nothing.
+/// Applies every object of `items`, those that others need first. It prunes nothing.
 pub(super) async fn install(
     cx: &Context,
-    keeper: &Keeper<'_>,
+    applier: &Applier<'_>,
     options: &Options,
     items: &[Item],
 ) -> Result<Outcome> {
@@ -57,8 +58,8 @@ pub(super) async fn install(
         .into_iter()
         .map(|kind| async move { (kind, cx.discover(identity, kind).await.map_err(Error::from)) });
     let served = join_all(found).await.into_iter().collect();
-    let mut pass = Install { cx, keeper, options, served, definitions: Vec::new() };
-    keeper.want_only(pass.paths(items)?);
+    let mut pass = Install { cx, applier, options, served, definitions: Vec::new() };
+    applier.want_only(cx.path(), pass.paths(items)?.keys().map(String::as_str));
     pass.reserve(items.iter()).await?;
 
     let mut waves = BTreeMap::<_, Vec<_>>::new();
@@ -77,7 +78,7 @@ pub(super) async fn install(
 
 struct Install<'a> {
     cx: &'a Context,
-    keeper: &'a Keeper<'a>,
+    applier: &'a Applier<'a>,
     options: &'a Options,
     /// Discovery is asked for each kind, and not for each object.
     served: BTreeMap<&'a Kind, Result<Served>>,
@@ -113,7 +114,7 @@ impl<'a> Install<'a> {
 
     async fn reserve(&self, items: impl Iterator<Item = &'a Item>) -> Result {
         let known = items.filter(|item| self.served(&item.kind).is_some());
-        self.keeper
+        self.applier
             .reserve(known.map(|item| (self.cx.path(), &item.kind, item.key.namespace())).collect())
             .await
     }
@@ -144,9 +145,9 @@ impl<'a> Install<'a> {
             cx.plan(cx.path(), Some((kind, key)), Action::Unknown(why.into()));
             Ok(Outcome::wait(format!("{} {key}: {why}", kind.name())))
         };
-        match self.keep(item, order).await {
-            Ok(Kept::Held { why, outcome, .. }) => Ok(outcome.and(Outcome::wait(why))),
-            Ok(Kept::Stored(crd)) if item.is_definition() => {
+        match self.apply(item, order).await {
+            Ok(Applied::Held { why, outcome, .. }) => Ok(outcome.and(Outcome::wait(why))),
+            Ok(Applied::Stored(crd)) if item.is_definition() => {
                 let readiness = Readiness::of(&crd).about(&crd);
                 Ok(match readiness {
                     Readiness::Ready => Outcome::done(),
@@ -168,14 +169,16 @@ impl<'a> Install<'a> {
         self.definition(kind).is_some_and(|(crd, _)| install_order::serves(&crd.json, kind))
     }
 
-    async fn keep(&self, item: &Item, order: u32) -> Result<Kept> {
+    async fn apply(&self, item: &Item, order: u32) -> Result<Applied> {
         if let Some(Err(error)) = self.served.get(&item.kind) {
             return Err(error.clone());
         }
-        let (path, ownership) = (&self.path(item)?, Ownership::WhereLegal);
-        let slot =
-            Slot { kind: &item.kind, path, order, ownership, options: self.options, usage: &|_| Usage::Free };
-        self.keeper.keep(&slot, |_, _| ready(Ok(Desired::Object(item.json.clone())))).await
+        let path = &self.path(item)?;
+        // Its kind may have come to be served since the list was declared, and turn out to have no namespaces.
+        self.applier.set_want(path, Want::Pending);
+        let intent =
+            Intent { kind: &item.kind, path, order, ownership: Ownership::WhereLegal, retain: false };
+        self.applier.apply(intent, self.options, |_, _| ready(Ok(Desired::Object(item.json.clone())))).await
     }
 }
 

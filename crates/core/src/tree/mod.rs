@@ -14,9 +14,9 @@
 mod branch;
 mod cast;
 mod child;
+mod child_options;
 mod child_set;
 mod config;
-mod family;
 mod finalizer;
 mod install;
 mod install_order;

@@ -5,15 +5,15 @@ use futures::{FutureExt, TryFutureExt, future::ready};
 use serde_json::Value;
 
 use super::{
-    family::Render,
+    child_options::Render,
     install::{Item, install},
     sync::Describe,
 };
 use crate::{
-    inventory::{Keeper, Ledger},
+    applier::Applier,
     manage::Options,
-    object::RawObject,
-    step::{Context, Outcome, Result, SendFn2, Setup, Step, View},
+    object::{RawObject, marks},
+    step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
 };
 
 /// A step that keeps a list of objects of any kinds: it applies them in order, repairs them, prunes what leaves the
@@ -107,34 +107,43 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
         self.scope = [setup.path().into()];
         setup.label("objects");
         setup.scope(true);
-        setup.description.managers.insert(None, 1);
+        setup.manages(None);
         self.describe.iter().for_each(|describe| describe(setup));
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let keeper = Keeper::new(cx, &self.scope);
-        if cx.is_tearing_down() {
-            if cx.is_terminating() && Ledger::is_lost(cx) {
-                for Item { kind, key, .. } in self.items(cx, owner).await.unwrap_or_default() {
-                    keeper.assume(cx.path(), Some(&kind), key.namespace().or(cx.key().namespace()));
-                }
-            }
-            return keeper.prune().await;
-        }
-        let items = match self.items(cx, owner).await {
-            Ok(items) => items,
-            Err(error) => {
-                keeper.keep_watching().await;
-                return Err(error);
-            }
+        let applier = Applier::new(cx, &self.scope);
+        let is_lost = applier.is_lost();
+        let items = match is_lost || !cx.is_tearing_down() {
+            true => self.items(cx, owner).await,
+            false => Ok(Vec::new()),
         };
-        let result = match install(cx, &keeper, &self.options, &items).await {
-            // In a plan, what is waited for never comes.
-            Ok(outcome) if !outcome.is_waiting() || cx.is_planning() => keeper.prune().await,
-            unfinished => {
-                keeper.keep_watching().await;
-                unfinished
+        let items = match items {
+            Ok(items) => items,
+            // Only the list can stand in for an erased inventory, so the teardown waits for it.
+            Err(error) if cx.is_tearing_down() => {
+                let error = error.context("the inventory was erased, and the list cannot be made");
+                let is_waived = cx.is_annotated(marks::ORPHAN_ANNOTATION);
+                if !is_waived {
+                    applier.unless_namespace_goes("the objects that it had", error).await?;
+                }
+                Vec::new()
             }
+            Err(error) => return Error::gather([Err(error), applier.postpone().await.map(Outcome::from)]),
+        };
+        if is_lost {
+            let kinds = items.iter().map(|item| (cx.path(), Some(&item.kind), item.key.namespace()));
+            Box::pin(applier.recover(kinds.collect())).await?;
+        }
+        if cx.is_tearing_down() {
+            return applier.prune(Default::default()).await;
+        }
+        let result = match install(cx, &applier, &self.options, &items).await {
+            // In a plan, what is waited for never comes.
+            Ok(outcome) if !outcome.is_waiting() || cx.is_planning() => {
+                applier.prune(Default::default()).await
+            }
+            unfinished => Error::gather([unfinished, applier.postpone().await.map(Outcome::from)]),
         };
         // It has asked for all that it needs even if it failed, so a kind that has left the list is let go.
         cx.renew();

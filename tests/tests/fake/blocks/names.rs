@@ -38,7 +38,7 @@ fn two_nodes_under_one_consumer_take_turns_with_a_name() {
     }
     assert_eq!(managed(&cluster), ["s-user", "x", "z"]);
     set_input(&cluster, "zx");
-    assert_eq!(cluster.ready::<Shop>("s").reason, "NameClash");
+    assert_eq!([node_of(&cluster, "z"), node_of(&cluster, "x")], ["a", "b"]);
 }
 
 #[test]

@@ -102,12 +102,12 @@ fn deleting_the_owner_with_orphaning_releases_a_child_that_a_finalizer_holds() {
 }
 
 #[test]
-fn deleting_the_owner_with_orphaning_spares_only_what_had_a_reference() {
+fn deleting_the_owner_with_orphaning_spares_an_unowned_child_too() {
     let rig = Rig::running(owned_and_unowned());
     rig.delete_with::<App>("a", Propagation::Orphan);
     rig.settle();
     assert!(rig.get::<App>("a").is_none());
-    assert_eq!(rig.maps(), ["a-owned"]);
+    assert_eq!(rig.maps(), ["a-owned", "a-unowned"]);
 }
 
 #[test]

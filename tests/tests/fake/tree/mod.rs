@@ -12,7 +12,7 @@ mod names;
 mod parent;
 mod queue;
 mod races;
-mod rig;
+pub(crate) mod rig;
 mod secrets;
 mod setup;
 mod strategies;

@@ -59,7 +59,7 @@ fn steps_that_keep_values_swap_names_only_by_way_of_a_free_one() {
     let before = ["x", "y"].map(|name| rig.value_of(name));
     rig.set_items(&["y", "x"]);
     assert_eq!(["x", "y"].map(|name| rig.value_of(name)), before);
-    assert!(rig.condition("Ready").starts_with("False Waiting"), "{}", rig.condition("Ready"));
+    assert!(rig.condition("Ready").starts_with("False NameClash"), "{}", rig.condition("Ready"));
     rig.set_items(&["z", "x"]);
     rig.set_items(&["y", "x"]);
     assert_eq!(

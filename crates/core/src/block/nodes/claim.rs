@@ -4,6 +4,7 @@ use serde_json::{Value, json, to_value};
 use crate::{
     block::{Builder, Managed, Node},
     manage::Desired,
+    object::quantity,
     step::{Error, Result},
 };
 
@@ -60,20 +61,9 @@ impl Claim {
     }
 }
 
-fn bytes(quantity: &str) -> Option<f64> {
-    let suffixes =
-        ["k", "M", "G", "T", "P", "E"].into_iter().zip(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).zip(1..);
-    let mut units = suffixes.flat_map(|((decimal, binary), power)| {
-        [(decimal, 1000f64.powi(power)), (binary, 1024f64.powi(power))]
-    });
-    let (number, unit) = units
-        .find_map(|(suffix, unit)| Some((quantity.strip_suffix(suffix)?, unit)))
-        .unwrap_or_else(|| quantity.strip_suffix('m').map_or((quantity, 1.0), |number| (number, 0.001)));
-    number
-        .parse::<f64>()
-        .ok()
-        .map(|number| (number * unit).round())
-        .filter(|bytes| bytes.is_finite() && *bytes > 0.0)
+/// A size, in billionths of a byte.
+fn bytes(size: &str) -> Option<i128> {
+    quantity::nanos(size).filter(|nanos| *nanos > 0)
 }
 
 impl<I: Send + Sync + 'static> Builder<I> {

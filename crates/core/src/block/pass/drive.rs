@@ -1,20 +1,20 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
     Layout,
-    contest::Contest,
     run::{Job, Ran},
 };
 use crate::{
+    applier::{AT_ONCE, Applier, gather_briefly, name_clash},
     block::{
         graph::Work,
         needs::Datum,
         schedule::{self, State, Vertex},
     },
-    inventory::{AT_ONCE, Keeper, Usage, gather_briefly, name_clash},
-    object::{mark::Mark, name},
+    object::{Key, name},
+    planner::{Name, Names, Want, holds_data},
     step::{Context, Error, Outcome, Result},
 };
 
@@ -22,7 +22,7 @@ use crate::{
 pub(in crate::block) struct BlockPass<'a> {
     pub(super) cx: &'a Context,
     pub(super) layout: &'a Layout,
-    keeper: &'a Keeper<'a>,
+    pub(super) applier: &'a Applier<'a>,
     pub(super) states: Vec<State>,
     pub(super) results: Vec<Ran>,
 }
@@ -31,14 +31,14 @@ impl<'a> BlockPass<'a> {
     pub(in crate::block) fn new(
         cx: &'a Context,
         layout: &'a Layout,
-        keeper: &'a Keeper<'a>,
+        applier: &'a Applier<'a>,
         owner: Datum,
     ) -> Self {
         let count = layout.graph.nodes.len();
         let mut pass = Self {
             cx,
             layout,
-            keeper,
+            applier,
             states: vec![State::Pending; count],
             results: vec![Ran::default(); count],
         };
@@ -49,9 +49,13 @@ impl<'a> BlockPass<'a> {
     /// Runs every node that can, then prunes what this pass knows to be unwanted.
     pub(in crate::block) async fn run(&mut self) -> Result<Outcome> {
         self.resolve_inputs().await;
+        self.declare();
         if self.states.contains(&State::Pending) {
-            self.check_names()?;
-            self.reserve().await?;
+            let reserved = async { self.check_names().map(|()| self.reserve())?.await }.await;
+            if let Err(error) = reserved {
+                self.settle_retention().await;
+                return Error::gather([Err(error), self.applier.postpone().await.map(Outcome::from)]);
+            }
             self.run_nodes().await;
         }
         self.look_up_idle().await;
@@ -62,27 +66,29 @@ impl<'a> BlockPass<'a> {
         let ran = gather_briefly(nodes);
         // Readiness is for the conditions to tell. What waits for this step only needs it to have written.
         let waiting = if self.is_written() { Outcome::done() } else { Outcome::unfinished() };
-        let pruned = match self.retain().await {
-            Ok(()) => self.prune().await,
-            Err(error) => Err(error),
-        };
-        Error::gather([ran, Ok(waiting), pruned])
+        self.settle_retention().await;
+        Error::gather([ran, Ok(waiting), self.prune().await])
     }
 
-    /// Before a teardown: the owner's last edit may have asked for something to be retained.
-    pub(in crate::block) async fn retain_only(&mut self) -> Result {
+    /// Removes everything, by what the objects and the inventory say. It needs an input only for the wishes to retain,
+    /// which the owner's last edit may have changed.
+    pub(in crate::block) async fn tear_down(&mut self) -> Result<Outcome> {
+        self.layout.groups.iter().for_each(|group| self.cx.remove_condition(&group.condition));
         self.resolve_inputs().await;
-        self.retain().await
+        self.settle_retention().await;
+        self.applier.prune(self.layout.clean_ups(self.cx)).await
     }
 
-    async fn retain(&self) -> Result {
-        for (index, node) in self.layout.graph.nodes.iter().enumerate() {
-            let Some(objects) = node.objects().filter(|objects| objects.retain.is_some()) else { continue };
-            if matches!(self.job(index).retains(), Ok(true)) {
-                self.keeper.retain(&objects.kind, &node.path, self.results[index].is_fresh).await?;
+    /// Says which nodes may be wanted, and what is known so far of their retention.
+    fn declare(&self) {
+        self.layout.scopes.iter().for_each(|scope| self.applier.want_only(scope, []));
+        for (index, node) in self.layout.graph.nodes.iter().enumerate().filter(|(_, node)| node.has_effect())
+        {
+            self.declare_retention(index);
+            if self.states[index] != State::Off {
+                self.applier.set_want(&node.path, Want::Pending);
             }
         }
-        Ok(())
     }
 
     fn is_current(&self, index: usize) -> bool {
@@ -105,7 +111,7 @@ impl<'a> BlockPass<'a> {
     }
 
     /// The value of the input node at `index`, if it has one.
-    fn value(&self, index: usize) -> Option<&Datum> {
+    pub(super) fn value(&self, index: usize) -> Option<&Datum> {
         self.results[index].value.as_ref()
     }
 
@@ -125,7 +131,7 @@ impl<'a> BlockPass<'a> {
             match self.obstacle(index) {
                 Some(State::Off) => self.states[index] = State::Off,
                 None if matches!(node.work, Work::Input { .. }) => {
-                    let ran = self.job(index).run(&|_| Usage::Wanted).await;
+                    let ran = self.job(index).run().await;
                     self.finish(index, ran);
                 }
                 _ => {}
@@ -153,15 +159,20 @@ impl<'a> BlockPass<'a> {
         if nodes.iter().filter_map(|node| node.objects()).all(|objects| objects.renames.is_empty()) {
             return Ok(());
         }
-        let mut names = BTreeMap::new();
+        let mut names = Names::default();
         for index in self.expected() {
             let (path, Work::Object(objects, _)) = (&nodes[index].path, &nodes[index].work) else { continue };
-            let name = self
-                .job(index)
-                .renamed()?
-                .unwrap_or_else(|| name::default_name(&objects.kind, self.cx.key().name(), path));
-            if let Some(first) = names.insert((Mark::kind_text(&objects.kind), name.clone()), path) {
-                return Err(name_clash(&objects.kind, &name.into(), first, path));
+            let (owner, renamed) = (self.cx.key(), self.job(index).renamed()?);
+            let text =
+                renamed.clone().unwrap_or_else(|| name::default_name(&objects.kind, owner.name(), path));
+            let name = |namespace| Name::new(self.cx.account(), &objects.kind, Key::new(namespace, &text));
+            names.claim(name(None), path).map_err(name_clash)?;
+            // The node may not get to run, and an object that has this name must be there for it when it does.
+            if renamed.is_some() && holds_data(&objects.kind) {
+                [None, owner.namespace()]
+                    .map(name)
+                    .into_iter()
+                    .for_each(|name| self.cx.pass.names.lock().expect(name, path));
             }
         }
         Ok(())
@@ -170,15 +181,13 @@ impl<'a> BlockPass<'a> {
     /// Records every kind in one patch, and not one for each wave.
     async fn reserve(&self) -> Result {
         let nodes = self.expected().map(|index| &self.layout.graph.nodes[index]);
-        self.keeper
+        self.applier
             .reserve(nodes.filter_map(|node| Some((&*node.path, &node.objects()?.kind, None))).collect())
             .await
     }
 
     async fn run_nodes(&mut self) {
         let layout = self.layout;
-        let contest = Contest::new(self.states.iter().map(|state| *state == State::Off));
-        let mut clashed = BTreeMap::new();
         let pending = |edge: &&schedule::Edge| self.states[edge.to] == State::Pending;
         let mut unmet: Vec<_> =
             layout.graph.nodes.iter().map(|node| node.edges.iter().filter(pending).count()).collect();
@@ -194,42 +203,20 @@ impl<'a> BlockPass<'a> {
                         index
                     }
                     None => {
-                        let (job, contest) = (self.job(index), &contest);
-                        let usage = move |path: &str| match layout.node_at(path) {
-                            Some(holder) if holder != index => contest.ask(index, holder),
-                            _ => Usage::Free,
-                        };
-                        running.push(async move { (index, job.run(&usage).await) });
+                        let job = self.job(index);
+                        running.push(async move { (index, job.run().await) });
                         continue;
                     }
                 },
                 None => {
-                    let (index, ran) = match running.next().await {
-                        // The node that has the name may yet turn out not to want it.
-                        Some((index, ran)) if ran.error.is_some() && contest.was_refused(index) => {
-                            clashed.insert(index, ran);
-                            continue;
-                        }
-                        Some(finished) => finished,
-                        None => {
-                            due.extend(
-                                clashed
-                                    .extract_if(.., |index, _| contest.may_retry(*index))
-                                    .map(|(index, _)| index),
-                            );
-                            if !due.is_empty() {
-                                continue;
-                            }
-                            let Some(failed) = clashed.pop_first() else { return };
-                            failed
-                        }
-                    };
+                    let Some((index, ran)) = running.next().await else { return };
                     self.finish(index, ran);
                     index
                 }
             };
-            if self.is_current(index) {
-                contest.settle(index);
+            let node = &layout.graph.nodes[index];
+            if node.has_effect() && self.states[index] == State::Off {
+                self.applier.want_only(&node.path, []);
             }
             for &dependent in &layout.dependents[index] {
                 unmet[dependent] -= 1;
@@ -240,7 +227,18 @@ impl<'a> BlockPass<'a> {
         }
     }
 
-    fn job(&self, index: usize) -> Job<'a> {
+    pub(super) fn job(&self, index: usize) -> Job<'a> {
+        let edges = &self.layout.graph.nodes[index].edges[1..];
+        let data = edges.iter().map(|edge| self.value(edge.to).cloned()).collect();
+        self.job_with(index, |input| self.value(input).cloned(), data)
+    }
+
+    pub(super) fn job_with(
+        &self,
+        index: usize,
+        value: impl Fn(usize) -> Option<Datum>,
+        data: Vec<Option<Datum>>,
+    ) -> Job<'a> {
         let node = &self.layout.graph.nodes[index];
         let mounters = node.objects().into_iter().flat_map(|objects| {
             objects
@@ -249,10 +247,8 @@ impl<'a> BlockPass<'a> {
                 .map(|(input, _)| *input)
                 .chain(objects.transforms.iter().map(|(input, _)| *input))
         });
-        let inputs =
-            mounters.chain([node.edges[0].to]).filter_map(|input| Some((input, self.value(input)?.clone())));
-        let data = node.edges[1..].iter().map(|edge| self.value(edge.to).cloned()).collect();
-        Job { cx: self.cx, layout: self.layout, keeper: self.keeper, index, inputs: inputs.collect(), data }
+        let inputs = mounters.chain([node.edges[0].to]).filter_map(|input| Some((input, value(input)?)));
+        Job { cx: self.cx, layout: self.layout, applier: self.applier, index, inputs: inputs.collect(), data }
     }
 
     /// Finds what the nodes that failed or did not run have in the cluster.
@@ -263,10 +259,10 @@ impl<'a> BlockPass<'a> {
                 continue;
             };
             let ran = &mut self.results[index];
-            match self.keeper.find(&objects.kind, &node.path, true).await {
+            match self.applier.find(&objects.kind, &node.path).await {
                 Ok(found) if ran.objects.is_empty() => {
                     ran.is_bare = found.is_empty() && ran.error.is_none();
-                    ran.objects = found.iter().map(|owned| owned.object.clone()).collect();
+                    ran.objects = found.iter().map(|found| found.object.clone()).collect();
                 }
                 _ => {}
             }
@@ -274,16 +270,17 @@ impl<'a> BlockPass<'a> {
     }
 
     async fn prune(&self) -> Result<Outcome> {
-        if self.keeper.is_clear() {
+        if self.applier.is_clear() {
             return Ok(Outcome::done());
         }
         let (layout, nodes) = (self.layout, &self.layout.graph.nodes);
         let is_stale = |index: usize| !self.is_current(index) && !self.results[index].is_bare;
         let (used, is_written) = (schedule::still_used(nodes, &self.states, is_stale), self.is_written());
         // Nothing says who used a node that has left the code, or takes its object over, so all must have been written.
-        let unwanted = |path: &str| {
-            layout.node_at(path).map_or(is_written, |index| self.is_current(index) && !used[index])
-        };
-        self.keeper.sweep(&unwanted, layout.clean_ups(self.cx)).await
+        layout.scopes.iter().for_each(|scope| self.applier.set_in_use(scope, !is_written));
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.has_effect()) {
+            self.applier.set_in_use(&node.path, !self.is_current(index) || used[index]);
+        }
+        self.applier.prune(layout.clean_ups(self.cx)).await
     }
 }

@@ -3,14 +3,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::FutureExt;
 
 use crate::{
+    applier::{Applier, CleanUp},
     block::{
         builder::datum,
         describe::{Describer, Group},
         graph::{Graph, Work},
         schedule::{self, Vertex},
-        scope::{Call, Place},
+        scope::{Call, Position},
     },
-    inventory::{CleanUp, Keeper, Ledger},
     step::{Context, Outcome, Result, Setup, View},
 };
 
@@ -46,8 +46,23 @@ impl Layout {
         self.by_path = with_effects.map(|(index, node)| (node.path.clone(), index)).collect();
     }
 
-    pub(in crate::block) fn keeper<'a>(&'a self, cx: &'a Context) -> Keeper<'a> {
-        Keeper::new(cx, &self.scopes)
+    pub(in crate::block) async fn applier<'a>(&'a self, cx: &'a Context) -> Result<Applier<'a>> {
+        let applier = Applier::new(cx, &self.scopes);
+        if applier.is_lost() {
+            let nodes = self.graph.nodes.iter().filter(|node| node.has_effect());
+            let kinds = nodes.map(|node| (&*node.path, node.objects().map(|objects| &objects.kind), None));
+            Box::pin(applier.recover(kinds.collect())).await?;
+        }
+        Ok(applier)
+    }
+
+    /// Whether the node `from` needs the node `to`, directly or not.
+    pub(super) fn needs(&self, from: usize, to: usize) -> bool {
+        let mut reached = vec![false; self.graph.nodes.len()];
+        for (index, node) in self.graph.nodes.iter().enumerate().take(from + 1) {
+            reached[index] = node.edges.iter().any(|edge| edge.to == to || reached[edge.to]);
+        }
+        reached[from]
     }
 
     /// The node that the object at `path` belongs to. A set's objects lie below its path.
@@ -56,13 +71,13 @@ impl Layout {
         ends.filter_map(|end| self.by_path.get(&path[..end])).next().copied()
     }
 
-    pub(super) fn place(&self, index: usize, view: Arc<View>) -> Place {
+    pub(super) fn position(&self, index: usize, view: Arc<View>) -> Position {
         let node = &self.graph.nodes[index];
         let kind = node.objects().map(|objects| objects.kind.clone());
-        Place { view, path: node.path.clone(), born: node.path.clone(), kind, renamed: None }
+        Position { view, path: node.path.clone(), original_path: node.path.clone(), kind, renamed: None }
     }
 
-    pub(super) fn clean_ups<'a>(&'a self, cx: &'a Context) -> Vec<CleanUp<'a>> {
+    pub(super) fn clean_ups<'a>(&'a self, cx: &'a Context) -> BTreeMap<&'a str, CleanUp<'a>> {
         let clean_ups = self.graph.nodes.iter().enumerate().filter_map(|(index, node)| {
             let Work::External { clean_up, .. } = &node.work else { return None };
             let run = async move {
@@ -70,7 +85,7 @@ impl Layout {
                     return Ok(Outcome::unfinished());
                 }
                 let call = Call {
-                    place: self.place(index, cx.showing(Vec::new())),
+                    position: self.position(index, cx.showing(Vec::new())),
                     input: datum(()),
                     data: Vec::new().into_iter(),
                 };
@@ -81,20 +96,8 @@ impl Layout {
                     outcome.and(Outcome::wait(format!("{} is being cleaned up", node.path)))
                 })
             };
-            Some(CleanUp { path: &node.path, order: self.orders[index], run: run.boxed() })
+            Some((&*node.path, CleanUp { order: self.orders[index], run: run.boxed() }))
         });
         clean_ups.collect()
-    }
-
-    /// Removes everything, by what the objects and the inventory say. It needs no input.
-    pub(in crate::block) async fn tear_down(&self, cx: &Context, keeper: &Keeper<'_>) -> Result<Outcome> {
-        self.groups.iter().for_each(|group| cx.remove_condition(&group.condition));
-        if cx.is_terminating() && Ledger::is_lost(cx) {
-            for node in self.graph.nodes.iter().filter(|node| node.has_effect()) {
-                let kind = node.objects().map(|objects| &objects.kind);
-                keeper.assume(&node.path, kind, kind.and(cx.key().namespace()));
-            }
-        }
-        keeper.sweep(&|_| true, self.clean_ups(cx)).await
     }
 }

@@ -1,8 +1,8 @@
 //! One pass over a block: deciding what is on, running it, and pruning what is not.
 
-mod contest;
 mod drive;
 mod layout;
+mod retention;
 mod run;
 mod summary;
 

@@ -7,16 +7,17 @@ use tracing::Instrument;
 
 use super::Layout;
 use crate::{
+    applier::{Applied, Applier, Members, gather_briefly, name_clash},
     block::{
         builder::datum,
-        graph::{Objects, Reached, Run, Sighting, Spec, Work},
+        graph::{Objects, Reached, Retain, Run, Sighting, Spec, Work},
         needs::Datum,
         schedule::State,
-        scope::{Call, Place},
+        scope::{Call, Position},
     },
-    inventory::{Keeper, Kept, Members, Ownership, Slot, Usage, gather_briefly},
     manage::Desired,
-    object::{RawObject, json::map_at},
+    object::{RawObject, json::map_at, mark::join},
+    planner::{Intent, Ownership},
     status::Readiness,
     step::{Context, Error, Outcome, Result, View},
 };
@@ -31,6 +32,8 @@ pub(super) struct Ran {
     pub(super) is_fresh: bool,
     /// Whether it did not run, and has never left anything behind.
     pub(super) is_bare: bool,
+    /// Whether it is a mount that was given no input.
+    pub(super) has_no_input: bool,
     pub(super) outcome: Outcome,
     pub(super) error: Option<Error>,
 }
@@ -64,14 +67,12 @@ impl Ran {
 pub(super) struct Job<'a> {
     pub(super) cx: &'a Context,
     pub(super) layout: &'a Layout,
-    pub(super) keeper: &'a Keeper<'a>,
+    pub(super) applier: &'a Applier<'a>,
     pub(super) index: usize,
     /// The input of its own block, and those of the mounters that override it, by the index of their node.
     pub(super) inputs: BTreeMap<usize, Datum>,
     pub(super) data: Vec<Option<Datum>>,
 }
-
-type UsageOf<'a> = &'a (dyn Fn(&str) -> Usage + Sync);
 
 impl Job<'_> {
     fn node(&self) -> &Spec {
@@ -82,16 +83,16 @@ impl Job<'_> {
         self.inputs.get(&index).ok_or_else(|| Error::transient("the input of the block is missing"))
     }
 
-    fn call(&self, place: Place) -> Result<Call> {
+    fn call(&self, position: Position) -> Result<Call> {
         Ok(Call {
-            place,
+            position,
             input: self.input(self.node().edges[0].to)?.clone(),
             data: self.data.clone().into_iter(),
         })
     }
 
     fn plain_call(&self) -> Result<Call> {
-        self.call(self.layout.place(self.index, self.cx.showing(Vec::new())))
+        self.call(self.layout.position(self.index, self.cx.showing(Vec::new())))
     }
 
     /// The name that the outermost mounter with an opinion gives the node's object.
@@ -100,15 +101,17 @@ impl Job<'_> {
         renames.try_fold(None, |inner, (input, name)| Ok(name(self.input(*input)?)?.or(inner)))
     }
 
-    pub(super) async fn run(&self, usage: UsageOf<'_>) -> Ran {
+    pub(super) async fn run(&self) -> Ran {
         let path = &*self.node().path;
         let span = tracing::info_span!("node", otel.name = path, path);
-        self.work(usage).instrument(span).await.unwrap_or_else(Ran::failed)
+        self.work().instrument(span).await.unwrap_or_else(Ran::failed)
     }
 
-    async fn work(&self, usage: UsageOf<'_>) -> Result<Ran> {
+    async fn work(&self) -> Result<Ran> {
         match &self.node().work {
-            Work::Input { run, .. } => Ok(run(self.plain_call()?).await?.map(Ran::ready).unwrap_or_default()),
+            Work::Input { run, .. } => Ok(run(self.plain_call()?)
+                .await?
+                .map_or(Ran { has_no_input: true, ..Ran::default() }, Ran::ready)),
             Work::Value(run) => run(self.plain_call()?).await.map(Ran::ready),
             Work::Observe(run) => {
                 let Sighting { value, objects } = run(self.plain_call()?).await?;
@@ -118,10 +121,10 @@ impl Job<'_> {
                 let readiness = Readiness::worst(each.collect::<Result<Vec<_>>>()?);
                 Ok(Ran { objects, ..Ran::with(value, readiness) })
             }
-            Work::Object(objects, run) => Box::pin(self.object(objects, run, usage)).await,
-            Work::Set(objects, run) => Box::pin(self.set(objects, run, usage)).await,
+            Work::Object(objects, run) => Box::pin(self.object(objects, run)).await,
+            Work::Set(objects, run) => Box::pin(self.set(objects, run)).await,
             Work::External { reconcile, .. } => {
-                self.keeper.reserve_external(&self.node().path).await?;
+                self.applier.reserve_external(&self.node().path).await?;
                 if self.cx.skips_in_plan(&self.node().path) {
                     return Ok(Ran::with(Err("a plan does not run it".into()), Readiness::Ready));
                 }
@@ -137,14 +140,16 @@ impl Job<'_> {
     }
 
     pub(super) fn retains(&self) -> Result<bool> {
-        let retain = self.node().objects().and_then(|objects| objects.retain.as_ref());
-        retain.map_or(Ok(false), |retain| retain(self.input(self.node().edges[0].to)?))
+        match self.node().objects().and_then(|objects| objects.retain.as_ref()) {
+            None => Ok(false),
+            Some(Retain::Always) => Ok(true),
+            Some(Retain::If(test)) => test(self.input(self.node().edges[0].to)?),
+        }
     }
 
-    fn slot<'s>(&'s self, objects: &'s Objects, usage: UsageOf<'s>) -> Result<Slot<'s>> {
-        let ownership = if self.retains()? { Ownership::Retained } else { Ownership::WhereLegal };
-        let (kind, options, order) = (&objects.kind, &objects.options, self.layout.orders[self.index]);
-        Ok(Slot { kind, path: &self.node().path, order, ownership, options, usage })
+    fn intent<'s>(&'s self, objects: &'s Objects) -> Result<Intent<'s>> {
+        let (path, order, retain) = (&self.node().path, self.layout.orders[self.index], self.retains()?);
+        Ok(Intent { kind: &objects.kind, path, order, ownership: Ownership::WhereLegal, retain })
     }
 
     fn transform(&self, objects: &Objects, desired: &mut Desired<Value>) -> Result {
@@ -155,55 +160,83 @@ impl Job<'_> {
             .try_for_each(|(input, transform)| transform(self.input(*input)?, &objects.kind, desired))
     }
 
-    async fn object(&self, objects: &Objects, run: &Run<Desired<Value>>, usage: UsageOf<'_>) -> Result<Ran> {
+    async fn object(&self, objects: &Objects, run: &Run<Desired<Value>>) -> Result<Ran> {
         let renamed = &self.renamed()?;
-        let render = |view: Arc<View>, born: String| async move {
-            let place = Place { born, renamed: renamed.clone(), ..self.layout.place(self.index, view) };
-            let mut desired = run(self.call(place)?).await?;
+        let render = |view: Arc<View>, original_path: String| async move {
+            let position = Position {
+                original_path,
+                renamed: renamed.clone(),
+                ..self.layout.position(self.index, view)
+            };
+            let mut desired = run(self.call(position)?).await?;
             if let (Desired::Object(desired), Some(name)) = (&mut desired, renamed) {
                 map_at(desired, &["metadata"]).insert("name".into(), name.as_str().into());
             }
             self.transform(objects, &mut desired).map(|()| desired)
         };
-        let kept = self.keeper.keep(&self.slot(objects, usage)?, render).await?;
-        if matches!(kept, Kept::Absent) {
+        let applied = self.applier.apply(self.intent(objects)?, &objects.options, render).await?;
+        if matches!(applied, Applied::Absent) {
             return Ok(Ran::default());
         }
-        self.summarise(vec![(String::new(), kept)], |mut stored| {
+        self.summarise(vec![(String::new(), applied)], |mut stored| {
             stored.pop().map_or_else(|| datum(()), |(_, object)| datum(object))
         })
     }
 
-    async fn set(&self, objects: &Objects, run: &Run<Members>, usage: UsageOf<'_>) -> Result<Ran> {
-        let render = |view: Arc<View>, born: String| async move {
-            let mut members = run(self.call(Place { born, ..self.layout.place(self.index, view) })?).await?;
+    async fn set(&self, objects: &Objects, run: &Run<Members>) -> Result<Ran> {
+        let render = |view: Arc<View>, original_path: String| async move {
+            let mut members =
+                run(self.call(Position { original_path, ..self.layout.position(self.index, view) })?).await?;
             members.iter_mut().try_for_each(|(_, desired)| self.transform(objects, desired)).map(|()| members)
         };
-        let members = self.keeper.keep_set(&self.slot(objects, usage)?, render).await?;
+        let members = self.applier.apply_set(self.intent(objects)?, &objects.options, render).await?;
         gather_briefly(
-            members.iter().map(|(_, kept)| kept.as_ref().map(|_| Outcome::done()).map_err(Clone::clone)),
+            members
+                .iter()
+                .map(|(_, applied)| applied.as_ref().map(|_| Outcome::done()).map_err(Clone::clone)),
         )?;
-        self.summarise(members.into_iter().filter_map(|(id, kept)| Some((id, kept.ok()?))).collect(), datum)
+        self.summarise(
+            members.into_iter().filter_map(|(id, applied)| Some((id, applied.ok()?))).collect(),
+            datum,
+        )
+    }
+
+    fn readiness(&self, id: &str, applied: &Applied) -> Result<Readiness> {
+        let judge = |object: &RawObject| self.judge(object, Readiness::of);
+        let Applied::Held { live, why, .. } = applied else { return applied.readiness(judge) };
+        let path = if id.is_empty() { self.node().path.clone() } else { join(&self.node().path, id) };
+        let holder =
+            self.cx.pass.names.lock().awaited_by(&path).and_then(|holder| self.layout.node_at(holder));
+        match live {
+            _ if !holder.is_some_and(|holder| self.layout.needs(holder, self.index)) => {
+                applied.readiness(judge)
+            }
+            // The node that has the name can give it up only if it runs, so it runs on the object that this one has.
+            Some(live) => Ok(judge(live)?.about(live)),
+            None => {
+                Err(name_clash(format_args!("{why}, and that cannot run without it. Free the name first")))
+            }
+        }
     }
 
     /// A node has a value if all of its objects exist, even one that was held back.
     fn summarise(
         &self,
-        members: Vec<(String, Kept)>,
+        members: Vec<(String, Applied)>,
         value: impl FnOnce(Vec<(String, RawObject)>) -> Datum,
     ) -> Result<Ran> {
-        let each = members.iter().map(|(_, kept)| kept.readiness(|object| self.judge(object, Readiness::of)));
+        let each = members.iter().map(|(id, applied)| self.readiness(id, applied));
         let readiness = Some(Readiness::worst(each.collect::<Result<Vec<_>>>()?));
         let mut ran = Ran { readiness, is_fresh: true, ..Ran::default() };
         let mut existing = Some(Vec::new());
-        for (id, kept) in members.into_iter().filter(|(_, kept)| !matches!(kept, Kept::Absent)) {
-            ran.objects.extend(kept.object().cloned());
-            let object = kept.object().filter(|object| !object.is_terminating());
+        for (id, applied) in members.into_iter().filter(|(_, applied)| !matches!(applied, Applied::Absent)) {
+            ran.objects.extend(applied.object().cloned());
+            let object = applied.object().filter(|object| !object.is_terminating());
             existing = existing.zip(object).map(|(mut all, object)| {
                 all.push((id, object.clone()));
                 all
             });
-            if let Kept::Held { outcome, .. } = kept {
+            if let Applied::Held { outcome, .. } = applied {
                 (ran.is_fresh, ran.outcome) = (false, ran.outcome.and(outcome));
             }
         }

@@ -42,7 +42,10 @@ impl Layout {
         let references: Vec<Reference> = decode(field("ownerReferences"))?;
         let owner = match references.into_iter().find(|reference| reference.controller == Some(true)) {
             Some(reference) => reference.uid.0,
-            None => decode::<OwnerLabel>(field("labels"))?.owner.0,
+            None => match marked_owner(field("annotations")) {
+                Some(uid) => uid.into(),
+                None => decode::<OwnerLabel>(field("labels"))?.owner.0,
+            },
         };
         let applied = Applied::new(&owner, managers.iter().filter_map(Manager::ours));
 
@@ -122,6 +125,21 @@ impl Layout {
 
 fn decode<'a, T: Deserialize<'a> + Default>(json: Option<&'a str>) -> serde_json::Result<T> {
     json.map_or(Ok(None), serde_json::from_str).map(Option::unwrap_or_default)
+}
+
+/// The owner's UID in the mark, which outlasts a label that someone removes or changes.
+fn marked_owner(annotations: Option<&str>) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Annotations {
+        #[serde(rename = "kelson.dev/mark")]
+        mark: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Marked {
+        uid: Option<String>,
+    }
+    let mark = serde_json::from_str::<Annotations>(annotations?).ok()?.mark?;
+    serde_json::from_str::<Marked>(&mark).ok()?.uid
 }
 
 fn push_string(text: &mut String, string: &str) -> serde_json::Result<()> {

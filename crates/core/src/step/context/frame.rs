@@ -135,7 +135,8 @@ impl Context {
 
     /// In a desired function: the object as it is now, if it exists. Elsewhere: `None`.
     ///
-    /// The write that follows is conditional on the version seen here.
+    /// The write that follows is conditional on the version seen here. What it takes from the object survives a rename
+    /// and a recreation.
     pub fn live<T: Object>(&self) -> Result<Option<T>> {
         Ok(self.live_set()?.remove(""))
     }
@@ -143,7 +144,7 @@ impl Context {
     /// In the desired function of a set: its objects as they are now, by id. Elsewhere: empty.
     pub fn live_set<T: Object>(&self) -> Result<BTreeMap<String, T>> {
         let Some(live) = &self.live else { return Ok(BTreeMap::new()) };
-        self.see_live(true);
+        live.seen.store(true, Ordering::Relaxed);
         let decode = |(id, object): &(String, RawObject)| match object.kind().name() == T::kind(&()) {
             true => Ok((id.clone(), object.decode()?)),
             false => Err(Error::terminal(format!("the live object is {object}, not a {}", T::kind(&())))),
@@ -151,11 +152,7 @@ impl Context {
         live.objects.iter().map(decode).collect()
     }
 
-    /// Says whether what is about to be written was derived from the live object.
-    pub(crate) fn see_live(&self, seen: bool) {
-        self.live.iter().for_each(|live| live.seen.store(seen, Ordering::Relaxed));
-    }
-
+    /// Whether what is about to be written was derived from the live object.
     pub(crate) fn live_was_seen(&self) -> bool {
         self.live.as_ref().is_some_and(|live| live.seen.load(Ordering::Relaxed))
     }

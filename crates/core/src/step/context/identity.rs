@@ -1,10 +1,5 @@
 //! From the account that a step acts as to an identity that the ports take.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
-
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 
 use super::Context;
@@ -13,14 +8,6 @@ use crate::{
     port::{ApiError, Reason},
     step::{Account, Error, Result},
 };
-
-/// The steps that have acted as another account for this owner, by the number of the policy that let them.
-#[derive(Default)]
-struct Actors(BTreeMap<usize, BTreeSet<Arc<str>>>);
-
-/// The identities that this pass has found to be usable.
-#[derive(Default)]
-struct Usable(BTreeSet<Identity>);
 
 impl Context {
     /// Who the step's reads, writes and watches act as.
@@ -58,9 +45,9 @@ impl Context {
         }
         let identity = Box::pin(self.look_up(account)).await?;
         self.frame.used.lock().identities.push((account.clone(), identity.clone()));
-        self.in_pass(|usable: &mut Usable| usable.0.insert(identity.clone()));
+        self.pass.state.lock().usable.insert(identity.clone());
         let slot = self.frame.slot.clone();
-        self.remember(|actors: &mut Actors| actors.0.entry(self.policy()).or_default().insert(slot));
+        self.remember(|memory| memory.actors.entry(self.policy()).or_default().insert(slot));
         Ok(identity)
     }
 
@@ -71,13 +58,13 @@ impl Context {
     /// Ends the watches that the steps under this policy hold as identities that they no longer have. A step that
     /// failed or did not run keeps its watches, but not those.
     pub(crate) async fn drop_former_identities(&self) {
-        let Some(slots) = self.recall(|actors: &mut Actors| actors.0.get(&self.policy()).cloned()) else {
+        let Some(slots) = self.recall(|memory| memory.actors.get(&self.policy()).cloned()) else {
             return;
         };
         let (current, cache) = (self.identity().await.unwrap_or_default(), &self.env().ports.cache);
         let is_usable = |identity: &Identity| {
             [&Identity::Operator, &current].contains(&identity)
-                || self.in_pass(|usable: &mut Usable| usable.0.contains(identity))
+                || self.pass.state.lock().usable.contains(identity)
         };
         for slot in slots {
             let held = cache.held(&self.pass.holder, Some(&slot)).into_iter().map(|(watch, _)| watch);

@@ -1,10 +1,10 @@
 //! The [`Context`]. Each file adds the methods of one concern.
 
+mod dry_run;
 mod frame;
 mod identity;
 mod owner;
 mod read;
-mod rehearse;
 mod secret_values;
 mod send;
 mod state;
@@ -13,3 +13,4 @@ mod write;
 
 pub use frame::Context;
 pub use read::Lookup;
+pub(super) use secret_values::SecretValues;

@@ -60,6 +60,17 @@ impl Context {
         self.edit(owner, |metadata| Self::set_entry(&mut metadata.annotations, key, value)).await
     }
 
+    /// The finalizers, labels and annotations.
+    pub(crate) fn editable(metadata: &ObjectMeta) -> (&[String], &Entries, &Entries) {
+        static NONE: Entries = Entries::new();
+        let ObjectMeta { finalizers, labels, annotations, .. } = metadata;
+        (
+            finalizers.as_deref().unwrap_or_default(),
+            labels.as_ref().unwrap_or(&NONE),
+            annotations.as_ref().unwrap_or(&NONE),
+        )
+    }
+
     pub(crate) fn insert_finalizer(metadata: &mut ObjectMeta, name: &str) {
         let finalizers = metadata.finalizers.get_or_insert_default();
         if metadata.deletion_timestamp.is_none() && !finalizers.iter().any(|held| held == name) {
@@ -91,7 +102,7 @@ impl Context {
         let Some(copy) = (self.pass.refresh)(owner) else { return };
         let Some(before) = state.unpatched.take() else { return };
         let ((_, old_labels, old_annotations), (_, labels, annotations)) =
-            (editable(&before), editable(&state.metadata));
+            (Self::editable(&before), Self::editable(&state.metadata));
         follow(&mut copy.labels, old_labels, labels);
         follow(&mut copy.annotations, old_annotations, annotations);
         copy.finalizers.clone_from(&state.metadata.finalizers);
@@ -104,15 +115,16 @@ impl Context {
         let before = self.metadata();
         let mut after = (*before).clone();
         change(&mut after);
-        if editable(&before) == editable(&after) {
+        if Self::editable(&before) == Self::editable(&after) {
             return Ok(());
         }
         let json = |metadata| {
-            let (finalizers, labels, annotations) = editable(metadata);
+            let (finalizers, labels, annotations) = Self::editable(metadata);
             json!({"metadata": {"finalizers": finalizers, "labels": labels, "annotations": annotations}})
         };
-        let patched = self.patch_owner(None, &json(&before), &json(&after)).await;
-        let changes_finalizers = editable(&before).0 != editable(&after).0;
+        let patched =
+            self.patch_owner(None, &json(&before), &json(&after), before.resource_version.as_deref()).await;
+        let changes_finalizers = Self::editable(&before).0 != Self::editable(&after).0;
         let reply = patched.map_err(|error| {
             let error =
                 if changes_finalizers || self.is_terminating() { error.until_admitted() } else { error };
@@ -121,7 +133,7 @@ impl Context {
         if changes_finalizers {
             self.event(
                 "FinalizersPatched",
-                format!("Finalizers are now [{}]", editable(&after).0.join(", ")),
+                format!("Finalizers are now [{}]", Self::editable(&after).0.join(", ")),
             );
         }
         let mut state = self.pass.state.lock();
@@ -133,14 +145,15 @@ impl Context {
         Ok(())
     }
 
-    /// Sends the difference between two forms of a part of the owner. A plan only notes it.
+    /// Sends the difference between two forms of a part of the owner, if that has this `version`. A plan only notes it.
     pub(crate) async fn patch_owner(
         &self,
         subresource: Option<&str>,
         before: &Value,
         after: &Value,
+        version: Option<&str>,
     ) -> Result<Option<RawObject>> {
-        let (served, metadata) = (&self.env().owners, self.metadata());
+        let served = &self.env().owners;
         let Some(mut patch) = merge_diff(before, after) else { return Ok(None) };
         if self.is_planning() {
             self.plan(
@@ -150,7 +163,7 @@ impl Context {
             );
             return Ok(None);
         }
-        patch["metadata"]["resourceVersion"] = json!(metadata.resource_version);
+        patch["metadata"]["resourceVersion"] = json!(version);
         let mut request = Request::new(served, self.key(), Operation::Patch(Patch::Merge(patch)));
         request.subresource = subresource.map(Into::into);
         self.send(&Identity::Operator, request, "").await.map_err(|error| match error.reason() {
@@ -167,14 +180,4 @@ fn follow(copy: &mut Option<Entries>, before: &Entries, after: &Entries) {
     for key in before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)) {
         Context::set_entry(copy, key, after.get(key).map(String::as_str));
     }
-}
-
-fn editable(metadata: &ObjectMeta) -> (&[String], &Entries, &Entries) {
-    static NONE: Entries = Entries::new();
-    let ObjectMeta { finalizers, labels, annotations, .. } = metadata;
-    (
-        finalizers.as_deref().unwrap_or_default(),
-        labels.as_ref().unwrap_or(&NONE),
-        annotations.as_ref().unwrap_or(&NONE),
-    )
 }

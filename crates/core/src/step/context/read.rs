@@ -82,7 +82,8 @@ impl Context {
 
     /// Objects from the cache, sorted by key. The owner is woken when one changes, appears or goes.
     ///
-    /// In every list, an object that does not fit `T` is left out, with a Warning event on the owner.
+    /// In every list, an object that does not fit `T` is left out, with a Warning event on the owner. The rest of
+    /// that pass then prunes nothing.
     pub async fn track_and_list<T: Object>(&self, lookup: impl Into<Lookup> + Send) -> Result<Vec<T>> {
         Ok(self.decode_each(&self.fetch_all(&Kind::of::<T>(), &lookup.into(), true).await?))
     }
@@ -231,6 +232,7 @@ impl Context {
         let report = |error: crate::object::DecodeError| {
             tracing::warn!("{error}");
             self.warn("Undecodable", error.to_string());
+            self.pass.names.lock().unreadable.get_or_insert_with(|| format!("nothing is pruned: {error}"));
         };
         objects.iter().filter_map(|object| object.decode().map_err(report).ok()).collect()
     }

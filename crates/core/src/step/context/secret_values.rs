@@ -10,7 +10,7 @@ const SHORTEST: usize = 4;
 
 /// The values of some Secrets, plain, encoded and escaped. The longest come first, since one may contain another.
 #[derive(Clone, Default)]
-pub(super) struct SecretValues(BTreeSet<(Reverse<usize>, String)>);
+pub(in crate::step) struct SecretValues(BTreeSet<(Reverse<usize>, String)>);
 
 impl SecretValues {
     pub(super) fn learn(&mut self, secret: &Value) {

@@ -34,7 +34,7 @@ impl Context {
             env.ports.cache.send(identity, &request, None).await
         } else if self.is_planning() {
             request.dry_run = true;
-            Box::pin(self.rehearse(identity, &request, path)).await
+            Box::pin(self.dry_run(identity, &request, path)).await
         } else {
             self.fenced(env.ports.cache.send(identity, &request, Some(&self.pass.holder))).await
         };

@@ -9,7 +9,7 @@ use crate::{
     object::{Key, Kind},
     port::{Event, Severity},
     status::{ConditionRules, Verdict},
-    step::{Error, Result, Trigger},
+    step::{Error, Memory, Result, Trigger},
 };
 
 impl Context {
@@ -112,18 +112,13 @@ impl Context {
         });
     }
 
-    /// Acts on the pass's one `T`.
-    pub(crate) fn in_pass<T: Default + Send + 'static, R>(&self, act: impl FnOnce(&mut T) -> R) -> R {
-        self.pass.slots.lock().with(act)
+    /// Acts on what is remembered of the owner.
+    pub(crate) fn remember<R>(&self, act: impl FnOnce(&mut Memory) -> R) -> R {
+        self.env().remember(&self.pass.holder, act)
     }
 
-    /// Acts on the owner's one `T`, which lasts until the owner goes or the process ends.
-    pub(crate) fn remember<T: Default + Send + 'static, R>(&self, act: impl FnOnce(&mut T) -> R) -> R {
-        self.env().memory.lock().entry(self.pass.holder.clone()).or_default().with(act)
-    }
-
-    /// As [`remember`](Self::remember), but only if there is a `T` already.
-    pub(crate) fn recall<T: 'static, R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        self.env().memory.lock().get_mut(&self.pass.holder)?.get().and_then(act)
+    /// As [`remember`](Self::remember), but only if something is remembered already.
+    pub(crate) fn recall<R>(&self, act: impl FnOnce(&mut Memory) -> Option<R>) -> Option<R> {
+        act(self.env().memory.lock().get_mut(&self.pass.holder)?)
     }
 }

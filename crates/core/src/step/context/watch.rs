@@ -18,10 +18,6 @@ use crate::{
 /// How long a pass waits for discovery.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// The probes of the kinds that this pass has already waited for in vain.
-#[derive(Default)]
-struct Slow(WatchSet);
-
 impl Context {
     /// Makes the kinds and namespaces of `objects` this step's watch set, and wakes the owner when one of them
     /// changes.
@@ -140,14 +136,15 @@ impl Context {
             return known;
         }
         let probe = self.probe(identity, kind);
-        if !self.in_pass(|slow: &mut Slow| slow.0.contains(&probe))
+        let was_slow = self.pass.state.lock().slow.contains(&probe);
+        if !was_slow
             && let Some(answer) = self.pass.parked(ports.runtime.timeout(PATIENCE, &mut resolving)).await
         {
             return answer;
         }
         // The informer goes on waiting for the answer, so that a later pass finds it.
         self.ask_for(&probe);
-        self.in_pass(|slow: &mut Slow| slow.0.insert(probe));
+        self.pass.state.lock().slow.insert(probe);
         Err(ApiError::new(
             Reason::Timeout,
             format!("the server is slow to tell {identity} how it serves {kind}"),

@@ -1,6 +1,5 @@
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::fmt;
 
-use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::object::Key;
@@ -86,6 +85,11 @@ impl Account {
     pub(crate) fn is_local(&self) -> bool {
         matches!(self, Self::Operator | Self::ServiceAccount { .. })
     }
+
+    /// The account, if it stands for another cluster than the owner's.
+    pub(crate) fn remote(&self) -> Option<&Self> {
+        Some(self).filter(|account| !account.is_local())
+    }
 }
 
 impl fmt::Display for Account {
@@ -98,38 +102,5 @@ impl fmt::Display for Account {
             }
             Self::Cluster { name } => write!(f, "cluster {name}"),
         }
-    }
-}
-
-type Rule = Arc<dyn Fn(&ObjectMeta, &Account) -> bool + Send + Sync>;
-
-/// Which accounts a step may use, whether its own function chose them or an inventory names them.
-#[derive(Clone, Default)]
-pub(crate) struct Trust {
-    /// Tells the policies of one tree apart. That of the steps outside any `with_config` is zero.
-    pub(crate) number: usize,
-    pub(crate) operator: bool,
-    pub(crate) service_accounts: bool,
-    pub(crate) kubeconfigs: bool,
-    pub(crate) clusters: BTreeSet<String>,
-    /// Replaces the rule that an account's namespace is the owner's.
-    pub(crate) rule: Option<Rule>,
-}
-
-impl Trust {
-    pub(crate) fn operator() -> Self {
-        Self { operator: true, ..Self::default() }
-    }
-
-    pub(crate) fn allows(&self, owner: &ObjectMeta, account: &Account) -> bool {
-        let sort = match account {
-            Account::Operator => self.operator,
-            Account::ServiceAccount { .. } => self.service_accounts,
-            Account::Kubeconfig { .. } => self.kubeconfigs,
-            Account::Cluster { name } => self.clusters.contains(name),
-        };
-        let at_home =
-            || account.namespace().is_none_or(|namespace| Some(namespace) == owner.namespace.as_deref());
-        sort && self.rule.as_ref().map_or_else(at_home, |rule| rule(owner, account))
     }
 }

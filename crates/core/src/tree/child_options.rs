@@ -7,11 +7,12 @@ use kube_core::ClusterResourceScope;
 
 use super::{Report, sync::Describe};
 use crate::{
-    inventory::{Keeper, Kept, Ledger, Ownership, Slot, Usage},
+    applier::{Applied, Applier},
     manage::Options,
     object::{Kind, Object, RawObject, Selector},
+    planner::{Intent, Ownership, Retention},
     status::Readiness,
-    step::{Context, Outcome, Result, Setup, View},
+    step::{Context, Error, Outcome, Result, Setup, View},
 };
 
 /// A desired function, async or not.
@@ -19,7 +20,7 @@ pub(super) type Render<P, R> = Box<dyn for<'a> Fn(&'a View, &'a P) -> BoxFuture<
 type Rule = Box<dyn Fn(&RawObject) -> Result<Readiness> + Send + Sync>;
 type Filter = Box<dyn Fn(&RawObject) -> bool + Send + Sync>;
 
-pub(super) struct Family {
+pub(super) struct ChildOptions {
     pub(super) name: String,
     kind: Kind,
     plural: String,
@@ -28,6 +29,7 @@ pub(super) struct Family {
     scope: [String; 1],
     pub(super) options: Options,
     pub(super) ownership: Ownership,
+    pub(super) retain: bool,
     pub(super) finalizer: Option<String>,
     pub(super) condition: Option<String>,
     /// Replaces the built-in readiness rule.
@@ -36,7 +38,7 @@ pub(super) struct Family {
     pub(super) describe: Vec<Describe>,
 }
 
-impl Family {
+impl ChildOptions {
     pub(super) fn new<T: Object>(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -46,6 +48,7 @@ impl Family {
             scope: Default::default(),
             options: Options::default(),
             ownership: Ownership::Required,
+            retain: false,
             finalizer: None,
             condition: None,
             ready: None,
@@ -83,7 +86,7 @@ impl Family {
                 "`claim_if` and `claim_matching` have no effect with `unowned`, `retain` or `finalizer`",
             );
         }
-        if self.options.recreate.is_some() && self.ownership == Ownership::Retained {
+        if self.options.recreate.is_some() && self.retain {
             setup.fail("`recreate` has no effect with `retain`");
         }
         setup.scope(self.is_inventoried());
@@ -96,128 +99,135 @@ impl Family {
     /// Says which objects without a mark are this step's. Unless told, it claims them only if no other step could.
     pub(super) fn unmarked<'a>(&'a self, cx: &'a Context) -> impl Fn(&RawObject) -> bool + Sync + 'a {
         move |object| {
-            let managers = &cx.env().description.managers;
-            let is_alone =
-                || managers.get(&Some(self.kind.clone())) == Some(&1) && !managers.contains_key(&None);
+            let is_alone = || cx.env().description.managers_of(&self.kind).len() == 1;
             self.filters.iter().all(|accepts| accepts(object)) && (!self.filters.is_empty() || is_alone())
         }
     }
 
-    pub(super) fn keeper<'a>(
+    pub(super) async fn applier<'a>(
         &'a self,
         cx: &'a Context,
         unmarked: &'a (dyn Fn(&RawObject) -> bool + Sync),
-    ) -> Keeper<'a> {
-        let keeper = Keeper::new(cx, &self.scope).with_finalizer(self.finalizer.as_deref());
-        if self.is_inventoried() { keeper } else { keeper.unrecorded(&self.kind, unmarked) }
+    ) -> Result<Applier<'a>> {
+        let plain = Some(unmarked).filter(|_| !self.is_inventoried());
+        let applier = Applier::new(cx, &self.scope).of_children(&self.kind, plain, self.finalizer.as_deref());
+        if self.retain {
+            applier.set_retention(self.path(), Retention::Yes);
+        }
+        if applier.is_lost() {
+            let kinds = self.is_inventoried().then_some((self.path(), Some(&self.kind), None));
+            Box::pin(applier.recover(kinds.into_iter().collect())).await?;
+        }
+        Ok(applier)
     }
 
     pub(super) fn path(&self) -> &str {
         &self.scope[0]
     }
 
-    pub(super) fn slot(&self) -> Slot<'_> {
-        let (kind, path, options) = (&self.kind, self.path(), &self.options);
-        Slot { kind, path, order: 0, ownership: self.ownership, options, usage: &|_| Usage::Free }
+    pub(super) fn intent(&self) -> Intent<'_> {
+        Intent {
+            kind: &self.kind,
+            path: self.path(),
+            order: 0,
+            ownership: self.ownership,
+            retain: self.retain,
+        }
     }
 
-    /// Removes what the pass has not kept, and the step's own finalizer once nothing is left.
-    pub(super) async fn prune<P: Send + 'static>(
+    /// Ends the step, whose writes gave `result`. Unless that is an error it prunes, and removes the step's own
+    /// finalizer once nothing is left.
+    pub(super) async fn finish<P: Send + 'static>(
         &self,
         cx: &Context,
-        keeper: &Keeper<'_>,
+        applier: &Applier<'_>,
         owner: &mut P,
+        result: Result<Outcome>,
     ) -> Result<Outcome> {
-        if cx.is_terminating() && self.is_inventoried() && Ledger::is_lost(cx) {
-            if self.is_cluster_scoped {
-                keeper.assume(self.path(), Some(&self.kind), None);
-            } else {
-                Box::pin(keeper.assume_anywhere(self.path(), &self.kind)).await;
-            }
+        if result.is_err() {
+            return Error::gather([result, Box::pin(applier.postpone()).await.map(Outcome::from)]);
         }
-        if self.ownership == Ownership::Retained {
-            keeper.spare(&self.kind, self.path());
-        }
-        let outcome = keeper.prune().await?;
-        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| outcome.is_done() && keeper.is_clear()) {
+        let outcome = applier.prune(Default::default()).await?;
+        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| outcome.is_done() && applier.is_clear()) {
             cx.remove_finalizer(owner, finalizer).await?;
         }
-        Ok(outcome)
+        Error::gather([result, Ok(outcome)])
     }
 
-    pub(super) fn readiness(&self, kept: &Result<Kept>) -> Readiness {
+    pub(super) fn readiness(&self, applied: &Result<Applied>) -> Readiness {
         let rule = |object: &RawObject| match &self.ready {
             Some(rule) => rule(object),
             None => Ok(Readiness::of(object)),
         };
-        let judged = kept.as_ref().map_err(Clone::clone).and_then(|kept| kept.readiness(rule));
+        let judged = applied.as_ref().map_err(Clone::clone).and_then(|applied| applied.readiness(rule));
         judged.unwrap_or_else(|error| Readiness::failed(error.message()))
     }
 
     pub(super) async fn report<T: Object>(
         &self,
-        keeper: &Keeper<'_>,
+        applier: &Applier<'_>,
         path: &str,
-        kept: &Result<Kept>,
+        applied: &Result<Applied>,
     ) -> Result<Report<T>> {
-        let object = match kept {
-            Ok(kept) => kept.object().cloned(),
-            Err(_) => keeper.cached(&self.kind, path).await,
+        let object = match applied {
+            Ok(applied) => applied.object().cloned(),
+            Err(_) => {
+                let found = applier.find(&self.kind, path).await.unwrap_or_default();
+                found.iter().find(|found| found.path == path).map(|found| found.object.clone())
+            }
         };
         let object = object.map(|object| object.decode()).transpose()?;
-        Ok(Report { object, readiness: self.readiness(kept), error: kept.as_ref().err().cloned() })
+        Ok(Report { object, readiness: self.readiness(applied), error: applied.as_ref().err().cloned() })
     }
 
-    pub(super) fn outcome(&self, kept: Kept) -> Outcome {
-        match kept {
-            Kept::Held { outcome, .. } if self.condition.is_some() => outcome.and(Outcome::unfinished()),
-            Kept::Held { why, outcome, .. } => outcome.and(Outcome::wait(why)),
-            Kept::Stored(_) | Kept::Absent => Outcome::done(),
+    pub(super) fn outcome(&self, applied: Applied) -> Outcome {
+        match applied {
+            Applied::Held { outcome, .. } if self.condition.is_some() => outcome.and(Outcome::unfinished()),
+            Applied::Held { why, outcome, .. } => outcome.and(Outcome::wait(why)),
+            Applied::Stored(_) | Applied::Absent => Outcome::done(),
         }
     }
 }
 
-/// The builder methods of a type with a `family` field.
-macro_rules! family_methods {
+/// The builder methods of a type with a `child` field.
+macro_rules! child_methods {
     ($T:ident) => {
         fn options(&mut self, change: impl FnOnce(&mut $crate::manage::Options)) {
-            change(&mut self.family.options);
+            change(&mut self.child.options);
         }
 
         /// Gives the owner a condition that follows [readiness](crate::Readiness::of). It goes while nothing is wanted.
         pub fn condition(mut self, name: &str) -> Self {
-            self.family.condition = Some(name.into());
+            self.child.condition = Some(name.into());
             self
         }
 
         /// Replaces the built-in readiness rule, for [`condition`](Self::condition) and [`reflect`](Self::reflect).
         pub fn ready_when(mut self, rule: impl Fn(&$T) -> $crate::Readiness + Send + Sync + 'static) -> Self {
-            self.family.ready = Some(Box::new(move |object| Ok(rule(&object.decode()?))));
+            self.child.ready = Some(Box::new(move |object| Ok(rule(&object.decode()?))));
             self
         }
 
         /// Gives the object no owner reference, as one in another namespace, scope or cluster needs. It is
         /// inventoried instead, and Kelson's finalizer holds the owner until it is gone.
         pub fn unowned(mut self) -> Self {
-            if self.family.ownership != $crate::inventory::Ownership::Retained {
-                self.family.ownership = $crate::inventory::Ownership::None;
-            }
+            self.child.ownership = $crate::planner::Ownership::None;
             self
         }
 
         /// As [`unowned`](Self::unowned), and teardown releases the object instead of deleting it. An owner of
         /// the same name adopts it again.
         pub fn retain(mut self) -> Self {
-            self.family.ownership = $crate::inventory::Ownership::Retained;
-            self
+            self.child.retain = true;
+            self.unowned()
         }
 
         /// Inventories the object, and holds the owner with this finalizer from before the first write until the
         /// object is gone. It then gets an owner reference only where one is legal.
         pub fn finalizer(mut self, name: &str) -> Self {
-            self.family.finalizer = Some(name.into());
-            if self.family.ownership == $crate::inventory::Ownership::Required {
-                self.family.ownership = $crate::inventory::Ownership::WhereLegal;
+            self.child.finalizer = Some(name.into());
+            if self.child.ownership == $crate::planner::Ownership::Required {
+                self.child.ownership = $crate::planner::Ownership::WhereLegal;
             }
             self
         }
@@ -225,7 +235,7 @@ macro_rules! family_methods {
         /// Says which objects are this step's, among those that have the owner as their controller but no mark of
         /// a step. Without a filter, it claims them only if no other step manages their kind.
         pub fn claim_if(mut self, filter: impl Fn(&$T) -> bool + Send + Sync + 'static) -> Self {
-            self.family
+            self.child
                 .filters
                 .push(Box::new(move |object| object.decode().is_ok_and(|object| filter(&object))));
             self
@@ -233,17 +243,17 @@ macro_rules! family_methods {
 
         /// As [`claim_if`](Self::claim_if), by labels.
         pub fn claim_matching(mut self, selector: $crate::object::Selector) -> Self {
-            self.family.select(selector);
+            self.child.select(selector);
             self
         }
 
         /// Says that the desired function reads this kind, for the operator's RBAC.
         pub fn reads<R: $crate::Object>(mut self) -> Self {
-            self.family.describe.push(Box::new(|setup| setup.reads::<R>()));
+            self.child.describe.push(Box::new(|setup| setup.reads::<R>()));
             self
         }
 
         $crate::manage::option_methods!($T);
     };
 }
-pub(super) use family_methods;
+pub(super) use child_methods;

@@ -49,11 +49,16 @@ impl Context {
         (entries, error.map(|error| error.reworded(|message| secrets.mask(message))))
     }
 
-    /// The values of the owner's Secrets, and of those that a plan has rehearsed.
+    /// The values of the owner's Secrets, and of those that a plan has sent.
     pub(super) fn known_secrets(&self) -> SecretValues {
-        let mut secrets = self.in_pass(|rehearsed: &mut SecretValues| rehearsed.clone());
+        let mut secrets = self.pass.state.lock().planned_secrets.clone();
         self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
         secrets
+    }
+
+    /// Whether `text` has a value of one of the owner's Secrets in it.
+    pub(crate) fn has_secret_values(&self, text: &str) -> bool {
+        self.known_secrets().mask(text) != text
     }
 
     /// The cached Secrets that the owner manages or tracks.
@@ -87,7 +92,7 @@ impl Context {
     }
 
     /// Sends a dry run, and notes the difference between its reply and what is stored.
-    pub(super) async fn rehearse(
+    pub(super) async fn dry_run(
         &self,
         identity: &Identity,
         request: &Request,
@@ -106,7 +111,9 @@ impl Context {
         let reply = cache.send(identity, request, None).await?;
         let (before, after) = (json(stored.as_ref()), json(reply.as_ref()));
         if kind.is("", "Secret") {
-            self.in_pass(|secrets: &mut SecretValues| [&before, &after].map(|secret| secrets.learn(secret)));
+            [&before, &after]
+                .into_iter()
+                .for_each(|secret| self.pass.state.lock().planned_secrets.learn(secret));
         }
         let action = match request.operation {
             // A review is a question in the form of a create.

@@ -1,4 +1,4 @@
-//! Containers with one value per type.
+//! A container with one value per type.
 
 use std::{any::Any, sync::Arc};
 
@@ -23,25 +23,5 @@ impl Values {
 
     pub(crate) fn share<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         self.0.iter().find_map(|held| held.clone().downcast().ok())
-    }
-}
-
-/// Mutable state that the layers above keep for a pass or an owner.
-#[derive(Default)]
-pub(crate) struct Slots(Vec<Box<dyn Any + Send>>);
-
-impl Slots {
-    pub(crate) fn get<T: 'static>(&mut self) -> Option<&mut T> {
-        self.0.iter_mut().find_map(|held| held.downcast_mut())
-    }
-
-    pub(crate) fn with<T: Default + Send + 'static, R>(&mut self, act: impl FnOnce(&mut T) -> R) -> R {
-        if let Some(held) = self.get() {
-            return act(held);
-        }
-        let mut fresh = Box::<T>::default();
-        let result = act(&mut fresh);
-        self.0.push(fresh);
-        result
     }
 }

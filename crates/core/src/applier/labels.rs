@@ -1,0 +1,66 @@
+//! Putting our label back. A watch under it cannot tell a deleted object from one that lost it.
+
+use super::{
+    execute::Target,
+    observe::{confirm_alive, list},
+    pass::{everywhere, unless_refused},
+};
+use crate::{
+    manage::{Options, breaker},
+    object::{Identity, RawObject, Selector, Served, mark::Provenance, marks},
+    port::Reason,
+    step::{Context, Result, Vanished},
+};
+
+/// Settles what became of each object that left the cache without our deleting it.
+pub(super) async fn settle_vanished(cx: &Context) -> Result {
+    while let Some(object) = cx.recall(|memory| memory.vanished.pop_first()) {
+        let Err(error) = unless_refused(Box::pin(settle(cx, &object)).await) else { continue };
+        let is_remote = !matches!(object.identity, Identity::Operator | Identity::ServiceAccount(_));
+        // Another cluster may be gone for good, and the owner may have moved on from it.
+        if is_remote && matches!(error.api_reason(), Some(Reason::Unavailable | Reason::Timeout)) {
+            tracing::warn!("cannot tell what became of {} {}: {error}", object.kind.name(), object.key);
+            cx.remember(|memory| memory.vanished.retain(|other| other.identity != object.identity));
+        } else {
+            cx.remember(|memory| memory.vanished.insert(object));
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+async fn settle(cx: &Context, Vanished { identity, kind, key }: &Vanished) -> Result {
+    let served = cx.env().ports.cache.resolve(identity, kind).await?;
+    if let Some(object) = cx.read_live(identity, &served, key).await? {
+        return relabel(cx, identity, &served, &object).await;
+    }
+    // The garbage collector may have taken it, for an owner whose deletion the cache has yet to show.
+    if !cx.is_terminating() {
+        confirm_alive(cx).await?;
+    }
+    let now = cx.env().ports.runtime.elapsed();
+    cx.remember(|memory| {
+        breaker::count(&mut memory.conflicts, &breaker::name_of(kind, key), String::new(), now)
+    });
+    Ok(())
+}
+
+/// Finds the objects that lost the label while no operator watched.
+pub(super) async fn find_unlabelled(cx: &Context) -> Result {
+    let labels = Selector::default().equals(marks::OWNER_LABEL, cx.uid());
+    let labels = labels.none_of(marks::CONTROLLER_LABEL, [&*cx.env().name]);
+    for place in everywhere(cx).await? {
+        for object in unless_refused(list(cx, &place, labels.clone()).await)?.unwrap_or_default() {
+            unless_refused(relabel(cx, &place.identity, &place.served, &object).await)?;
+        }
+    }
+    Ok(())
+}
+
+async fn relabel(cx: &Context, identity: &Identity, served: &Served, object: &RawObject) -> Result {
+    if !cx.env().managed.matches(&object.labels()) && cx.as_owner().owns(&Provenance::of(object)) {
+        let (key, options) = (&object.key(), &Options::default());
+        Target { cx, identity, served, key, path: "", options }.relabel(object).await?;
+    }
+    Ok(())
+}

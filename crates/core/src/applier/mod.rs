@@ -1,0 +1,26 @@
+//! The shell around the [planner](crate::planner): it reads what a decision needs, and does what that says.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `scope` | takes one step's intents |
+//! | `snapshot`, `observe` | hold and make its reads |
+//! | `apply`, `replace`, `prune` | ask the planner, until nothing is left to do |
+//! | `execute` | writes; nothing else here does |
+//! | `pass`, `labels` | what is done once for the owner, before and after its steps |
+
+mod apply;
+mod execute;
+mod failures;
+mod labels;
+mod observe;
+mod pass;
+mod prune;
+mod replace;
+mod scope;
+mod snapshot;
+
+pub(crate) use apply::{Applied, Members};
+pub(crate) use failures::gather_briefly;
+pub(crate) use pass::{ORPHANING, begin, end, finish, note_owner};
+pub(crate) use prune::CleanUp;
+pub(crate) use scope::{AT_ONCE, Applier, concurrently, name_clash};

@@ -1,0 +1,238 @@
+//! What is done once for an owner, before and after its steps.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    Applier,
+    execute::{Target, remember_inventory, store_inventory},
+    labels, name_clash,
+    observe::{is_refusal, list, selectors},
+    snapshot::{Confirmed, Place},
+};
+use crate::{
+    manage::Options,
+    object::{RawObject, mark::Provenance, marks},
+    planner::{Account, Entry, Found, Inventory, Names, Want, prune},
+    port::Reason,
+    status::condition_of,
+    step::{Context, Env, Error, Outcome, Result, Trust},
+};
+
+/// The finalizer that `--cascade=orphan` gives an owner until the garbage collector has removed every reference to it.
+pub(crate) const ORPHANING: &str = "orphan";
+
+/// Notes what a watch shows of an owner and a later pass could not tell: an orphaning, which may be over by then, and
+/// in the `initial` list, an edit that no operator saw.
+pub(crate) fn note_owner(env: &Env, owner: &RawObject, initial: bool) {
+    let holder = || env.holder.for_owner(owner.key(), owner.uid());
+    let finalizers = || owner.metadata().ok().and_then(|metadata| metadata.finalizers).unwrap_or_default();
+    if owner.is_terminating() && finalizers().iter().any(|name| name == ORPHANING) {
+        env.remember(&holder(), |memory| memory.orphaned = Some(true));
+    }
+    if initial && was_edited_unseen(owner) {
+        env.remember(&holder(), |memory| memory.was_edited_unseen = true);
+    }
+}
+
+/// Reads the inventory, and settles what all steps must agree on.
+pub(crate) async fn begin(cx: &Context) -> Result {
+    let (env, metadata) = (cx.env(), cx.metadata());
+    let (remembered, handover, orphaned, is_behind) = cx
+        .recall(|memory| {
+            let handover =
+                memory.handover.take().filter(|(generation, _)| *generation == metadata.generation);
+            Some((memory.inventory.clone(), handover, memory.orphaned, memory.was_edited_unseen))
+        })
+        .unwrap_or_default();
+    let scopes = &env.description.scopes;
+    *cx.pass.names.lock() =
+        Names::new(scopes.clone(), handover.map(|(_, handover)| handover).unwrap_or_default());
+
+    let text = metadata.annotations.as_ref().and_then(|all| all.get(&Inventory::annotation(&env.name)));
+    let has_finalizer = cx.has_finalizer(&Inventory::finalizer(&env.name));
+    let current_path = |path: &str| env.former.current_path(path);
+    let mut inventory =
+        Inventory::read(text.map(String::as_str), has_finalizer, remembered, scopes, current_path)
+            .map_err(|why| Error::terminal(why).with_reason("InventoryTooNew"))?;
+    let stored = inventory.contents.orphaned;
+    let known = stored.max(orphaned).max(cx.has_finalizer(ORPHANING).then_some(true));
+    inventory.contents.orphaned = known.filter(|known| cx.is_terminating() && (*known || stored.is_some()));
+    let has_inventory = cx.is_terminating() && inventory.text().is_some();
+    *cx.pass.inventory.lock() = inventory;
+
+    if has_inventory && stored != Some(true) {
+        Box::pin(settle_orphaning(cx, known)).await?;
+    }
+    if !cx.is_annotated(marks::PAUSED_ANNOTATION) {
+        labels::settle_vanished(cx).await?;
+        if is_behind {
+            Box::pin(labels::find_unlabelled(cx)).await?;
+            cx.remember(|memory| memory.was_edited_unseen = false);
+        }
+    }
+    Ok(())
+}
+
+/// Whether the owner's status shows that no pass has seen its latest spec.
+fn was_edited_unseen(owner: &RawObject) -> bool {
+    let Some(generation @ 2..) = owner.generation() else { return false };
+    let status = owner.status().unwrap_or_default();
+    let seen = |holder: &Value| holder["observedGeneration"].as_i64();
+    let by_condition = || status["conditions"].as_array()?.iter().filter_map(seen).max();
+    seen(&status).or_else(by_condition).is_some_and(|seen| seen < generation)
+}
+
+/// Finds out whether the owner was deleted with `--cascade=orphan`, and stores that before a teardown removes the
+/// objects that show it.
+async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Result {
+    let (mut orphaned, mut objects) = (known, Vec::new());
+    if let (None, Some(deleted)) = (known, &cx.metadata().deletion_timestamp) {
+        let (owner, mut places) = (cx.as_owner(), everywhere(cx).await?);
+        let can_refer =
+            |entry: &Entry| owner.key.namespace().is_none_or(|own| entry.namespace.as_deref() == Some(own));
+        places.retain(|place| can_refer(&place.entry));
+        for labels in selectors(cx, Confirmed::Labelled) {
+            for place in places.iter().filter(|_| orphaned.is_none()) {
+                let listed = unless_refused(list(cx, place, labels.clone()).await)?.unwrap_or_default();
+                objects.extend(listed.iter().map(Provenance::of));
+            }
+            orphaned = owner.was_orphaned(&objects, deleted.0);
+        }
+    }
+    let orphaned = Some(orphaned == Some(true));
+    // An object that lost its reference in another way would look like an orphaning, once the others have gone.
+    let is_needed = orphaned == Some(true) || objects.iter().any(Provenance::is_orphaned);
+    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned));
+    if !is_needed {
+        return Ok(());
+    }
+    cx.pass.inventory.lock().contents.orphaned = orphaned;
+    store_inventory(cx, |_| {}).await
+}
+
+/// `None` for an error that the step that needs the same will meet too, and report.
+pub(super) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error)
+            if is_refusal(&error)
+                || matches!(error.api_reason(), Some(Reason::UnknownKind | Reason::NotFound)) =>
+        {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// A context for what belongs to no one step. It may act as any account that some step of today's tree accepts.
+fn for_all_steps(cx: &Context) -> Context {
+    let trust = Trust::any_of(&cx.env().description.trusts);
+    cx.enter(&"".into(), &"#owner".into()).acting_as(Account::Operator, Arc::new(trust))
+}
+
+/// Each kind and namespace of the owner's own cluster that may have objects of it.
+pub(super) async fn everywhere(cx: &Context) -> Result<Vec<Place>> {
+    let (cx, mut places) = (for_all_steps(cx), Vec::new());
+    let entries = cx.pass.inventory.lock().contents.entries.clone();
+    let home = |kind: &crate::object::Kind| Entry {
+        step: String::new(),
+        kind: Some(kind.clone()),
+        namespace: cx.key().namespace().map(String::from),
+        account: Account::Operator,
+    };
+    let entries = entries.into_iter().map(|entry| Entry { step: String::new(), ..entry });
+    let entries: BTreeSet<_> = entries.chain(cx.env().description.children.iter().map(home)).collect();
+    for entry in entries.into_iter().filter(|entry| entry.account.is_local() && cx.trusts(&entry.account)) {
+        let (Some(kind), Some(identity)) =
+            (&entry.kind, unless_refused(cx.identity_of(&entry.account).await)?)
+        else {
+            continue;
+        };
+        let served = unless_refused(cx.discover(&identity, kind).await.map_err(Error::from))?;
+        places.extend(served.map(|served| Place { entry: entry.clone(), identity, served }));
+    }
+    Ok(places)
+}
+
+/// Ends the work of a pass whose steps gave `result`. If it `is_complete`, every step has finished, so that none of
+/// them will take over the objects of a step that has left the code.
+pub(crate) async fn finish(cx: &Context, result: Result<Outcome>, is_complete: bool) -> Result<Outcome> {
+    let strays = if is_complete { prune_strays(cx).await } else { Ok(Outcome::done()) };
+    let is_orphaning = cx.as_owner().is_orphaning && !result.as_ref().is_err_and(Error::is_conflict);
+    let protected = if is_orphaning { Box::pin(protect_all(cx)).await } else { Ok(()) };
+    let conclusion = cx.pass.names.lock().conclude();
+    if conclusion.handover != Default::default() {
+        cx.remember(|memory| memory.handover = Some((cx.metadata().generation, conclusion.handover)));
+    }
+    let progress = if conclusion.is_progress { Outcome::requeue() } else { Outcome::done() };
+    let refusals = super::gather_briefly(conclusion.refusals.into_iter().map(|why| Err(name_clash(why))));
+    Error::gather([result, strays, protected.map(Outcome::from), refusals, Ok(progress)])
+}
+
+async fn prune_strays(cx: &Context) -> Result<Outcome> {
+    let description = &cx.env().description;
+    let steps: BTreeSet<_> =
+        cx.pass.inventory.lock().contents.entries.iter().map(|entry| entry.step.clone()).collect();
+    let scopes: Vec<_> =
+        steps.into_iter().filter(|step| cx.pass.names.lock().has_left_the_code(step)).collect();
+    if scopes.is_empty() {
+        cx.enter(&"".into(), &"#owner".into()).renew();
+        return Ok(Outcome::done());
+    }
+    let conditions = scopes.iter().map(|scope| condition_of(scope));
+    conditions
+        .filter(|name| !description.conditions.contains(name))
+        .for_each(|name| cx.remove_condition(&name));
+    let cx = for_all_steps(cx);
+    let applier = Applier::new(&cx, &scopes);
+    // One of today's steps may lie below a former one.
+    description.scopes.iter().for_each(|scope| applier.set_in_use(scope, true));
+    let outcome = Box::pin(applier.prune(Default::default())).await?;
+    cx.renew();
+    Ok(outcome)
+}
+
+/// Takes the owner reference from every cached object that still has it, those of steps that did not run included.
+async fn protect_all(cx: &Context) -> Result {
+    let (env, owner, mut seen) = (cx.env(), cx.as_owner(), BTreeSet::new());
+    let watches = cx.watches().into_iter().map(|(watch, _)| watch).chain(env.standing.iter().cloned());
+    for watch in watches.filter(|watch| *watch.selector() == env.managed) {
+        let Some(Ok(store)) = env.ports.cache.try_store(&watch) else { continue };
+        for object in
+            store.owned_by(owner.uid).into_iter().filter(|object| seen.insert(object.uid().to_owned()))
+        {
+            let found = Found { provenance: Provenance::of(&object), object, path: String::new(), place: 0 };
+            let mark = prune::protection(&owner, &Names::default(), &BTreeSet::new(), &found);
+            let Some(mark) = mark.filter(|_| owner.owns(&found.provenance) && !cx.is_planning()) else {
+                continue;
+            };
+            let (identity, key, options) = (watch.identity(), &found.object.key(), &Options::default());
+            let served = &cx.discover(identity, watch.kind()).await?;
+            Target { cx, identity, served, key, path: &mark.path, options }
+                .protect(&found.object, &mark)
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Stores the inventory as the pass leaves it. Former finalizers go only if the pass `is_complete`.
+pub(crate) async fn end(cx: &Context, result: &Result<Outcome>, is_complete: bool) -> Result {
+    let is_empty = {
+        let (mut inventory, names) = (cx.pass.inventory.lock(), cx.pass.names.lock());
+        let contents = &mut inventory.contents;
+        contents.backups.retain(|path, _| names.want(path) == Want::Pending && !cx.is_terminating());
+        contents.lost.retain(|scope| !is_complete && !names.has_left_the_code(scope));
+        contents.is_empty()
+    };
+    remember_inventory(cx);
+    let metadata = cx.metadata();
+    let has_nothing = is_empty && metadata.finalizers.is_none() && metadata.annotations.is_none();
+    if has_nothing || result.as_ref().is_err_and(Error::is_conflict) {
+        return Ok(());
+    }
+    let is_spent = |name: &String| is_complete && cx.env().former.finalizers.contains(name);
+    store_inventory(cx, |metadata| metadata.finalizers.get_or_insert_default().retain(|name| !is_spent(name)))
+        .await
+}

@@ -1,0 +1,59 @@
+//! What a process remembers of one owner between passes. A restart loses it, so nothing's safety rests on it alone.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use crate::{
+    object::{Identity, Key, Kind},
+    planner::{Handover, Remembered},
+};
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub(crate) inventory: Option<Remembered>,
+    /// What the last pass handed over, and the owner's generation then.
+    pub(crate) handover: Option<(Option<i64>, Handover)>,
+    /// Whether the owner was deleted with `--cascade=orphan`, once that is known.
+    pub(crate) orphaned: Option<bool>,
+    pub(crate) vanished: BTreeSet<Vanished>,
+    /// Whether its spec changed while no operator watched, and it has yet to be searched for unlabelled objects.
+    pub(crate) was_edited_unseen: bool,
+    /// The steps that have acted as another account, by the number of the policy that let them.
+    pub(crate) actors: BTreeMap<usize, BTreeSet<Arc<str>>>,
+    /// For each object that an apply left looking drifted, by UID: a hash of what was sent and found.
+    pub(crate) settled: BTreeMap<String, String>,
+    /// By the object's UID.
+    pub(crate) mutations: BTreeMap<String, Mutation>,
+    /// By the object's UID or, for a run of deletions, by its kind and key.
+    pub(crate) conflicts: BTreeMap<String, Conflict>,
+}
+
+/// A managed object that left the cache without our deleting it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Vanished {
+    pub(crate) identity: Identity,
+    pub(crate) kind: Kind,
+    pub(crate) key: Key,
+}
+
+/// What the server made of one desired form that was merged.
+pub(crate) struct Mutation {
+    /// The digest of that form.
+    pub(crate) desired: String,
+    /// Takes the merged object to the one that the server stored.
+    pub(crate) patch: json_patch::Patch,
+    pub(crate) used: Duration,
+}
+
+/// A run of writes of the same content to one object, which someone keeps undoing.
+#[derive(Default)]
+pub(crate) struct Conflict {
+    pub(crate) content: String,
+    pub(crate) writes: u32,
+    pub(crate) last: Duration,
+    /// Set once it has been reported.
+    pub(crate) report: Option<String>,
+}

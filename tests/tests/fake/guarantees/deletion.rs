@@ -1,0 +1,105 @@
+//! Only what is known to be unwanted is deleted.
+
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::*;
+
+#[test]
+fn a_child_keeps_its_object_while_the_one_under_its_new_name_is_still_going() {
+    let stage = Stage::new("name=x", || {
+        Child::new("map", |_, app: &App| Ok(named(&knob(&app.spec, "name").unwrap(), "v")))
+    });
+    stage.merge("v1/ConfigMap", "x", json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    stage.set("name=y");
+    stage.set("name=x");
+    assert_eq!(stage.names::<ConfigMap>(), ["x", "y"]);
+    stage.merge("v1/ConfigMap", "x", json!({"metadata": {"finalizers": null}}));
+    stage.rest();
+    assert_eq!(stage.names::<ConfigMap>(), ["x"]);
+}
+
+#[test]
+fn nothing_is_pruned_for_a_list_that_left_an_undecodable_object_out() {
+    async fn peers(view: &View, _: &App) -> Result<Vec<(String, Claim)>> {
+        let peers = view.list::<App>(Lookup::within("other")).await?;
+        Ok(peers.iter().map(|peer| (peer.name_any(), claim(&peer.name_any()))).collect())
+    }
+    async fn stash(cx: &Context, _: &mut App) -> Result {
+        cx.stash(cx.track_and_list::<App>(Lookup::within("other")).await?.len());
+        Ok(())
+    }
+    let is_first = |_: &Context, app: &App| app.name_any() == "a";
+    let stage = Stage::new("", move || {
+        let has_peers = |cx: &Context, _: &App| cx.stashed::<usize>().is_some_and(|count| *count > 0);
+        let later = when(has_peers, Child::new("map", value_map));
+        when(is_first, sequence![step("count", stash), later, ChildSet::new_async("data", peers)])
+    });
+    let mut peer = app("peer");
+    peer.metadata.namespace = Some("other".into());
+    stage.create(&peer);
+    stage.rest();
+    stage.merge("tree.test/v1/App", ("other", "peer"), json!({"spec": {"peer": "no address"}}));
+    stage.rest();
+    assert_eq!((stage.names::<Claim>(), stage.names::<ConfigMap>()), (items("peer"), items("a-map")));
+    assert!(
+        stage.state().message.contains("nothing is pruned: cannot decode App other/peer"),
+        "{}",
+        stage.state()
+    );
+
+    stage.delete::<App>(("other", "peer"));
+    stage.rest();
+    assert_eq!((stage.names::<Claim>(), stage.names::<ConfigMap>()), (vec![], vec![]));
+}
+
+/// Has the Namespace `data` while the knob `in` names it.
+fn list(name: &'static str) -> Objects<App> {
+    Objects::new(name, move |_, app: &App| match knob(&app.spec, "broken") {
+        Some(broken) if broken == name => Err(Error::terminal("no list")),
+        _ => Ok((knob(&app.spec, "in").as_deref() == Some(name))
+            .then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}}))),
+    })
+}
+
+#[test]
+fn a_namespace_that_moves_to_another_step_stays_the_same_object() {
+    let stage = Stage::new("in=first", || sequence![list("first"), list("second")]);
+    let before = stage.uid::<Namespace>("data");
+    for knobs in ["in=second", "in=first", "in=second broken=second", "in=second"] {
+        stage.set(knobs);
+        assert_eq!(stage.uid::<Namespace>("data"), before, "{knobs}");
+    }
+    assert_eq!(stage.state(), "True");
+    stage.set("in=first");
+    stage.set("");
+    assert_eq!((stage.uid::<Namespace>("data"), stage.state() == "True"), (None, true));
+}
+
+#[test]
+fn a_claim_that_both_branches_want_survives_the_switch() {
+    let stage = Stage::new("", || {
+        let child = |name| Child::new(name, |_, _: &App| Ok(claim("data")));
+        when(|_, app: &App| is_on(&app.spec, "on"), child("then")).otherwise(child("else"))
+    });
+    let before = stage.uid::<Claim>("data");
+    for knobs in ["on", ""] {
+        stage.set(knobs);
+        assert_eq!((stage.uid::<Claim>("data"), stage.state() == "True"), (before.clone(), true));
+    }
+}
+
+#[test]
+fn nothing_is_deleted_for_an_owner_whose_orphan_annotation_the_cache_has_yet_to_show() {
+    let stage =
+        Stage::new("on", || Child::new("map", |_, app: &App| Ok(is_on(&app.spec, "on").then(|| map("v")))));
+    stage.inject(Match::any().of::<App>(), Fault::late_events(seconds(5)));
+    stage.edit_only("");
+    stage.advance(seconds(2));
+    stage.merge(
+        "tree.test/v1/App",
+        "a",
+        json!({"metadata": {"annotations": {marks::ORPHAN_ANNOTATION: "true"}}}),
+    );
+    stage.rest();
+    assert_eq!(stage.names::<ConfigMap>(), ["a-map"]);
+}

@@ -1,0 +1,96 @@
+//! Nothing of ours is left behind.
+
+use super::*;
+
+fn optional() -> Child<App, ConfigMap> {
+    Child::new("map", |_, app: &App| Ok(is_on(&app.spec, "on").then(|| map("v"))))
+}
+
+#[test]
+fn an_object_that_loses_its_labels_as_it_is_dropped_is_pruned() {
+    for labels in LABELS {
+        let stage = Stage::new("on", || optional().unowned());
+        stage.edit_only("");
+        stage.unlabel("v1/ConfigMap", "a-map", labels);
+        stage.rest();
+        assert_eq!(stage.names::<ConfigMap>(), NOTHING, "{labels:?}");
+    }
+}
+
+#[test]
+fn an_object_that_lost_either_label_while_the_operator_was_down_is_pruned_and_torn_down() {
+    for (labels, is_plain, deletes) in LABELS[..2]
+        .iter()
+        .flat_map(|labels| [(labels, true, false), (labels, false, false), (labels, false, true)])
+    {
+        let stage = Stage::new("on", move || if is_plain { optional() } else { optional().unowned() });
+        stage.while_down(|stage| {
+            stage.unlabel("v1/ConfigMap", "a-map", labels);
+            if deletes { stage.delete::<App>("a") } else { stage.edit_only("") }
+        });
+        assert_eq!(stage.names::<ConfigMap>(), NOTHING, "{labels:?}");
+    }
+}
+
+fn erase_inventory(stage: &Stage) {
+    stage.edit("a", |app: &mut App| app.metadata.annotations = None);
+}
+
+#[test]
+fn with_an_erased_inventory_a_block_finds_its_object_in_another_namespace() {
+    for deletes in [false, true] {
+        let stage = Stage::new("on", || {
+            let block = Block::<AppSpec>::new(|b| {
+                b.manage("near", (), |_, ()| Ok(Secret::default()));
+                b.manage("far", (), |_, ()| Ok(map_in("other", "far"))).when(|spec| is_on(spec, "on"));
+            });
+            sequence![Child::new("first", |_, _: &App| Ok(claim("first"))).unowned(), block.mount("m", spec)]
+        });
+        stage.while_down(|stage| {
+            erase_inventory(stage);
+            if deletes {
+                stage.delete::<App>("a")
+            } else {
+                stage.edit_only("")
+            }
+            // The first step has stored its own entry by then, so the inventory no longer looks erased.
+            stage.inject(Match::writes().once(), Fault::crash());
+        });
+        stage.operator.restart();
+        stage.rest();
+        assert_eq!((stage.names::<ConfigMap>(), stage.list::<App>().is_empty()), (vec![], deletes));
+    }
+}
+
+#[test]
+fn with_an_erased_inventory_a_teardown_waits_for_a_list_that_fails() {
+    let stage = Stage::new("", || {
+        Objects::new("content", |_, app: &App| match is_on(&app.spec, "broken") {
+            true => Err(Error::transient("the registry is down")),
+            false => Ok([json!(map_in("other", "far"))]),
+        })
+    });
+    stage.while_down(|stage| {
+        erase_inventory(stage);
+        stage.edit_only("broken");
+        stage.delete::<App>("a");
+    });
+    assert!(stage.state().message.contains("the inventory was erased"), "{}", stage.state());
+    stage.set("");
+    assert_eq!((stage.names::<ConfigMap>(), stage.names::<App>()), (vec![], vec![]));
+}
+
+#[test]
+fn an_unowned_child_keeps_a_reference_to_the_owner_that_its_function_gives_it() {
+    let stage = Stage::new("", || {
+        let desired = |_: &Context, app: &App| {
+            let mut map = map("v");
+            map.owner_references_mut().extend(app.owner_ref(&()));
+            Ok(map)
+        };
+        Child::new("map", desired).unowned()
+    });
+    let references = stage.get::<ConfigMap>("a-map").unwrap().metadata.owner_references.unwrap();
+    assert_eq!((&*references[0].name, references[0].controller), ("a", None));
+    stage.operator.assert_converged();
+}

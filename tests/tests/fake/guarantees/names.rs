@@ -1,0 +1,84 @@
+//! Any free assignment of names is reached, or refused at once with the reason.
+
+use k8s_openapi::api::apps::v1::Deployment;
+
+use super::*;
+
+#[test]
+fn a_member_takes_the_name_that_another_gives_up_for_its_default_one() {
+    let stage = Stage::new("p=x", || {
+        ChildSet::new("set", |_, app: &App| {
+            let member = |id| {
+                let mut member = map(id);
+                member.metadata.name = knob(&app.spec, id)?.into();
+                Some((id, member))
+            };
+            Ok(["p", "q"].into_iter().filter_map(member).collect::<Vec<_>>())
+        })
+    });
+    stage.set("p q=x");
+    assert_eq!((stage.names::<ConfigMap>(), stage.state() == "True"), (items("a-set-p x"), true));
+}
+
+#[test]
+fn two_deployments_swap_names_although_one_needs_the_other_and_their_selectors_cannot_change() {
+    let stage = Stage::new("first=x second=y", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let first = b.manage("first", (), |scope, ()| Ok(workload::<Deployment>(scope.labels())));
+            b.manage("second", first.existing(), |scope, _| Ok(workload::<Deployment>(scope.labels())));
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("m", spec).rename("first", renamed("first")).rename("second", renamed("second"))
+    });
+    stage.auto_ready(seconds(1));
+    let selectors = |names: [&str; 2]| names.map(|name| stage.get::<Deployment>(name).unwrap().spec.selector);
+    let before = selectors(["x", "y"]);
+    stage.set("first=y second=x");
+    assert_eq!((selectors(["y", "x"]), stage.state() == "True"), (before, true));
+}
+
+/// Named by the knob `name`. With `keeps`, it keeps the value that its object has.
+fn child(name: &'static str, keeps: bool) -> Child<App, ConfigMap> {
+    Child::new(name, move |cx, app: &App| {
+        let live = if keeps { cx.live::<ConfigMap>()? } else { None };
+        let data = live
+            .map_or_else(|| map(&if keeps { cx.random_text(8) } else { name.into() }).data, |live| live.data);
+        Ok(knob(&app.spec, name).map(|wanted| ConfigMap { data, ..named(&wanted, "") }))
+    })
+}
+
+#[test]
+fn three_steps_rotate_their_names_and_keep_their_values_unless_all_have_some() {
+    for keeping in 0..8 {
+        for edit in ["p=y q=z r=x", "p=z q=x r=y"] {
+            let keeps = move |step: u8| keeping & (1 << step) != 0;
+            let stage = Stage::new("p=x q=y r=z", move || {
+                sequence![child("p", keeps(0)), child("q", keeps(1)), child("r", keeps(2))]
+            });
+            let values = |knobs: &str| {
+                let names = items(knobs).into_iter().map(|item| item[2..].to_owned());
+                names.map(|name| stage.get::<ConfigMap>(&*name).unwrap().data).collect::<Vec<_>>()
+            };
+            let before = values("p=x q=y r=z");
+            stage.edit_only(edit);
+            stage.settle();
+            let (now, reason) = if keeping == 7 { ("p=x q=y r=z", "NameClash") } else { (edit, "Ready") };
+            assert_eq!((values(now), &*stage.state().reason), (before, reason), "{keeping:03b} {edit}");
+        }
+    }
+}
+
+#[test]
+fn a_swap_with_an_invalid_side_changes_neither() {
+    let stage = Stage::new("p=x q=y", || {
+        let invalid = Child::new("p", |_, app: &App| {
+            let mut map = named(&knob(&app.spec, "p").unwrap(), "p");
+            map.metadata.labels = knob(&app.spec, "label").map(|label| [(label, String::new())].into());
+            Ok(map)
+        });
+        always![invalid, child("q", false)]
+    });
+    stage.set("p=y q=x label=-");
+    let value = |name| stage.get::<ConfigMap>(name).unwrap().data;
+    assert_eq!((["x", "y"].map(value), &*stage.state().reason), ([map("p").data, map("q").data], "Invalid"));
+}

@@ -1,0 +1,97 @@
+//! Orphaning is one fact about the owner.
+
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::*;
+
+/// A Namespace, and a ConfigMap for each knob.
+fn bundle() -> impl Step<App> {
+    Objects::new("content", |_, app: &App| {
+        let maps = app.spec.items.iter().map(|name| json!(named(name, "v")));
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data"}});
+        Ok(maps.chain([namespace]).collect::<Vec<_>>())
+    })
+}
+
+fn orphan(cluster: &Cluster, _: &Call) {
+    cluster.delete_with::<App>("a", Propagation::Orphan);
+}
+
+#[test]
+fn a_create_in_flight_does_not_hide_an_orphaning_even_from_a_restarted_operator() {
+    for crashes in [false, true] {
+        let stage = Stage::new("x", bundle);
+        stage.inject(Match::writes().named("y").once(), Fault::before(orphan));
+        stage.inject(Match::writes().named("y").times(crashes.into()), Fault::crash());
+        stage.set("x y");
+        stage.operator.restart();
+        stage.rest();
+        assert_eq!((stage.names::<App>(), stage.names::<ConfigMap>()), (vec![], items("x y")));
+        assert!(stage.get::<Namespace>("data").is_some());
+    }
+}
+
+#[test]
+fn an_update_in_flight_does_not_put_the_reference_back() {
+    let stage = Stage::new("one", || Child::new("map", |_, app: &App| Ok(map(&app.spec.items[0]))));
+    stage.inject(Match::writes().of::<ConfigMap>().once(), Fault::before(orphan));
+    stage.set("two");
+    assert_eq!((stage.names::<App>(), stage.names::<ConfigMap>()), (vec![], items("a-map")));
+}
+
+#[test]
+fn it_covers_external_nodes_and_objects_that_never_had_a_reference() {
+    for is_down in [false, true] {
+        let bucket = Bucket::default();
+        let shared = bucket.clone();
+        let stage = Stage::new(if is_down { "witness" } else { "" }, move || {
+            sequence![
+                Block::<()>::new(|b| _ = b.external("bucket", shared.clone())).mount("m", |_: &App| ()),
+                Child::new("far", |_, _: &App| Ok(map_in("other", "far"))).unowned(),
+                Child::new("near", |_, app: &App| Ok(is_on(&app.spec, "witness").then(|| map("v")))),
+            ]
+        });
+        match is_down {
+            true => stage.while_down(|stage| stage.delete_with::<App>("a", Propagation::Orphan)),
+            false => stage.remove(Propagation::Orphan),
+        }
+        assert!(stage.list::<App>().is_empty() && *bucket.0.lock());
+        assert_eq!(stage.get::<ConfigMap>(("other", "far")).unwrap().labels().len(), 0);
+    }
+}
+
+#[test]
+fn it_is_remembered_wherever_the_operator_dies_in_the_teardown() {
+    for nth in 1.. {
+        let stage = Stage::new("x y", bundle);
+        let crash = stage.inject(Match::writes().nth(nth), Fault::crash());
+        stage.delete_with::<App>("a", Propagation::Orphan);
+        stage.settle();
+        stage.operator.restart();
+        stage.rest();
+        assert!(stage.list::<App>().is_empty() && stage.get::<Namespace>("data").is_some(), "write {nth}");
+        if crash.hits() == 0 {
+            return assert!(nth > 4);
+        }
+    }
+}
+
+#[test]
+fn the_annotation_reaches_the_objects_of_steps_that_fail_or_do_not_run() {
+    let stage = Stage::new("", || {
+        let first = |_: &Context, app: &App| match is_on(&app.spec, "fail") {
+            true => Err(Error::terminal("no")),
+            false => Ok(map("v")),
+        };
+        sequence![Child::new("first", first), Child::new("second", value_map)]
+    });
+    stage.set("fail");
+    stage.merge(
+        "tree.test/v1/App",
+        "a",
+        json!({"metadata": {"annotations": {marks::ORPHAN_ANNOTATION: "true"}}}),
+    );
+    stage.rest();
+    stage.remove(Propagation::Background);
+    assert_eq!(stage.names::<ConfigMap>(), ["a-first", "a-second"]);
+}

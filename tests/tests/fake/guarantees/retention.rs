@@ -1,0 +1,109 @@
+//! A wish to retain needs no successful render or write.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use kelson::block;
+
+use super::*;
+
+fn store() -> Block<bool> {
+    Block::new(|b| _ = b.claim("data", |_| block::Claim::new("1Gi")).retain_if(|keep| *keep))
+}
+
+/// The store's input comes from a Deployment.
+fn behind_a_server() -> Stage {
+    let stage = Stage::new("", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let server = b.manage("server", (), |scope, ()| Ok(workload::<Deployment>(scope.labels())));
+            b.mount_with("store", store(), server, |scope, _| Ok(is_on(scope.input(), "keep")));
+        });
+        block.mount("db", spec)
+    });
+    stage.make_ready::<Deployment>("a-db-server");
+    stage.settle();
+    assert_eq!(stage.names::<Claim>(), ["a-db-store-data"]);
+    stage
+}
+
+#[test]
+fn a_wish_holds_for_a_mount_that_waits_for_its_input() {
+    for propagation in [Propagation::Background, Propagation::Foreground] {
+        for (knobs, left) in [("keep", 1), ("other", 0)] {
+            let stage = behind_a_server();
+            stage.make_failed::<Deployment>("a-db-server");
+            stage.set(knobs);
+            stage.remove(propagation);
+            assert_eq!(stage.list::<Claim>().len(), left, "{knobs}, {propagation:?}");
+        }
+    }
+}
+
+#[test]
+fn an_object_whose_retention_cannot_be_known_is_released_with_a_warning() {
+    let stage = behind_a_server();
+    stage.while_down(|stage| {
+        stage.delete::<Deployment>("a-db-server");
+        stage.delete::<App>("a");
+    });
+    assert_eq!((stage.list::<App>().len(), stage.list::<Claim>().len()), (0, 1));
+    assert!(stage.has_event("RetentionUnknown"));
+}
+
+#[test]
+fn a_wish_holds_in_the_edit_that_switches_its_mount_off() {
+    let stage = Stage::new("", || {
+        store().mount("db", |app: &App| is_on(&app.spec, "keep")).when(|app| !is_on(&app.spec, "off"))
+    });
+    stage.set("keep off");
+    assert_eq!(stage.names::<Claim>(), ["a-db-data"]);
+}
+
+#[test]
+fn a_wish_that_could_not_be_written_outlasts_its_input_and_a_restart() {
+    let stage = Stage::new("", || {
+        store().mount("db", |app: &App| (!is_on(&app.spec, "off")).then(|| is_on(&app.spec, "keep")))
+    });
+    let refusal = stage.inject(Match::writes().of::<Claim>(), Fault::error(Reason::Internal));
+    stage.set("keep");
+    stage.while_down(|stage| {
+        refusal.remove();
+        stage.edit_only("off");
+    });
+    assert_eq!(stage.names::<Claim>(), ["a-db-data"]);
+    assert_eq!(stage.get::<App>("a").unwrap().finalizers(), [""; 0]);
+}
+
+#[test]
+fn a_wish_wins_over_another_node_that_wants_the_name_in_the_same_edit() {
+    let stage = Stage::new("data=x", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let claim =
+                |name| b.claim(name, |_| block::Claim::new("1Gi")).when(move |spec| is_on(spec, name));
+            claim("data").retain_if(|spec| is_on(spec, "keep"));
+            claim("scratch");
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("db", spec).rename("data", renamed("data")).rename("scratch", renamed("scratch"))
+    });
+    stage.set("keep scratch=x");
+    assert_eq!(
+        stage.state(),
+        "False NameClash: db/scratch cannot have PersistentVolumeClaim default/x: db/data retains it"
+    );
+    stage.remove(Propagation::Background);
+    assert_eq!(stage.names::<Claim>(), ["x"]);
+}
+
+#[test]
+fn a_child_that_becomes_retained_is_so_although_it_holds_or_fails() {
+    for answer in [Ok(Desired::<Claim>::hold("not now")), Err(Error::terminal("no"))] {
+        let stage = Stage::new("", || Child::new("data", |_, _: &App| Ok(claim("data"))));
+        stage.operator.crash();
+        stage.run(move || {
+            let answer = answer.clone();
+            controller(Child::<App, Claim>::new("data", move |_, _| answer.clone()).retain())
+        });
+        stage.rest();
+        stage.remove(Propagation::Foreground);
+        assert_eq!(stage.get::<Claim>("data").unwrap().labels().len(), 0);
+    }
+}

@@ -1,0 +1,79 @@
+//! A generated value in use is never lost.
+
+use super::*;
+
+#[test]
+fn a_password_follows_a_rename_whichever_labels_were_lost_while_the_operator_was_down() {
+    for labels in LABELS {
+        let stage = Stage::new("name=x", generated);
+        let before = stage.password("x");
+        stage.while_down(|stage| {
+            stage.unlabel("v1/Secret", "x", labels);
+            stage.edit_only("name=y");
+        });
+        assert_eq!((stage.password("y"), stage.names::<Secret>()), (before, items("y")), "{labels:?}");
+    }
+}
+
+#[test]
+fn a_password_follows_renames_that_the_cache_has_not_shown() {
+    let stage = Stage::new("name=x", generated);
+    let before = stage.password("x");
+    stage.inject(Match::any().of::<Secret>(), Fault::late_events(seconds(5)));
+    stage.inject(Match::writes().of::<Secret>().once(), Fault::lost_reply());
+    stage.edit_only("name=y");
+    stage.advance(seconds(1));
+    stage.set("name=z");
+    assert_eq!((stage.password("z"), stage.names::<Secret>()), (before, items("z")));
+}
+
+#[test]
+fn of_two_objects_at_one_path_the_one_with_the_later_values_wins() {
+    let stage = Stage::new("name=x", generated);
+    let refusal = stage.inject(Match::verb(Verb::Delete), Fault::error(Reason::Forbidden));
+    stage.set("name=y");
+    stage.merge("v1/Secret", "y", json!({"stringData": {"password": "rotated"}}));
+    for name in ["z", "x"] {
+        stage.set(&format!("name={name}"));
+        assert_eq!(stage.password(name).unwrap(), b"rotated", "{name}");
+    }
+    refusal.remove();
+    stage.rest();
+    assert_eq!(stage.names::<Secret>(), ["x"]);
+}
+
+#[test]
+fn a_rename_onto_an_object_to_adopt_is_refused_if_the_password_would_change() {
+    for is_released in [false, true] {
+        let stage = Stage::new(if is_released { "name=x keep" } else { "name=y" }, generated);
+        if is_released {
+            stage.remove(Propagation::Background);
+            stage.make("name=y");
+        } else {
+            stage.apply_yaml(
+                "{apiVersion: v1, kind: Secret, metadata: {name: x}, stringData: {password: old}}",
+            );
+        }
+        let before = ["x", "y"].map(|name| stage.password(name));
+        stage.set("name=x");
+        assert_eq!(["x", "y"].map(|name| stage.password(name)), before);
+        assert!(
+            stage.state().message.contains("discard the values of Secret default/y"),
+            "{}",
+            stage.state()
+        );
+
+        stage.delete::<Secret>("x");
+        stage.rest();
+        assert_eq!((&stage.password("x"), stage.names::<Secret>()), (&before[1], items("x")));
+    }
+}
+
+#[test]
+fn a_retained_password_can_be_renamed_and_named_back() {
+    let stage = Stage::new("name=x keep", generated);
+    let before = stage.password("x");
+    stage.set("name=y keep");
+    stage.set("name=x keep");
+    assert_eq!((stage.password("x"), stage.state() == "True"), (before, true));
+}
