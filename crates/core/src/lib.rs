@@ -61,6 +61,8 @@ pub mod port;
 pub mod prelude;
 pub mod status;
 pub mod step;
+#[cfg(test)]
+mod testing;
 pub mod tree;
 pub mod watch_set;
 

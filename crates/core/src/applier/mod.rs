@@ -18,6 +18,8 @@ mod prune;
 mod replace;
 mod scope;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use apply::{Applied, Members};
 pub(crate) use failures::gather_briefly;

@@ -95,7 +95,7 @@ pub(super) fn still_used(
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*, sample::Index};
 
     use super::*;
 
@@ -144,7 +144,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
         fn a_node_is_held_back_only_by_something_it_needs_that_ran_and_is_not_ready(nodes in graphs()) {

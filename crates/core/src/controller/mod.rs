@@ -16,8 +16,6 @@ mod routing;
 mod run;
 mod settings;
 mod start;
-#[cfg(test)]
-mod test_ports;
 mod watch;
 mod worker;
 

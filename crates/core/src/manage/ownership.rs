@@ -136,6 +136,9 @@ fn and(mut lost: Vec<String>, key: String) -> Vec<String> {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
     use serde_json::json;
 

@@ -159,6 +159,9 @@ fn whole_seconds(now: Timestamp) -> Time {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::status::Readiness;

@@ -142,7 +142,7 @@ fn stored<K: Clone, V>((key, _): (&K, &V)) -> K {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection, prelude::*, test_runner::RngSeed};
+    use proptest::{collection, prelude::*};
 
     use super::*;
     use crate::{
@@ -171,7 +171,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
         fn a_diff_is_the_two_set_differences(current in set(), wanted in set()) {

@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
+use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -8,9 +8,9 @@ use tokio::time::{Instant, advance, timeout};
 
 use super::{record::Sighting, *};
 use crate::{
-    controller::test_ports::{Measures, ports},
-    object::RawObject,
-    port::{Api, ApiError, Operation, Reason, Request},
+    object::{Identity, RawObject},
+    port::{ApiError, Measure, Operation, Reason, Request},
+    testing::{MockCache, MockMetrics, ports},
 };
 
 fn ms(millis: u64) -> Duration {
@@ -54,9 +54,21 @@ impl Server {
 
     fn replica(&self, name: &str, skew_hours: i64) -> Replica {
         let link = Arc::new(Link { server: self.clone(), fault: Mutex::default(), verbs: Mutex::default() });
-        let (ports, measures) = ports(link.clone(), SignedDuration::from_hours(skew_hours));
-        let elector = Arc::new(Elector::new(LeaderElection::new("lock").identity(name), ports));
-        Replica { elector, link, measures }
+        let (mut cache, mut metrics, shared) = (MockCache::new(), MockMetrics::new(), link.clone());
+        let sends = cache.expect_send().withf(|identity, _, _| *identity == Identity::Operator);
+        sends.returning(move |_, request, _| shared.clone().carry(request.clone()).boxed());
+        let leading = Arc::new(Mutex::new(Vec::new()));
+        let measured = leading.clone();
+        metrics.expect_observe().returning(move |measure| match measure {
+            Measure::Leader { leading, .. } => measured.lock().push(leading),
+            other => panic!("unexpected {other:?}"),
+        });
+        let ports = ports(cache, metrics, SignedDuration::from_hours(skew_hours));
+        Replica {
+            elector: Arc::new(Elector::new(LeaderElection::new("lock").identity(name), ports)),
+            link,
+            leading,
+        }
     }
 }
 
@@ -74,15 +86,14 @@ struct Link {
     verbs: Mutex<Vec<&'static str>>,
 }
 
-#[async_trait]
-impl Api for Link {
-    async fn send(&self, request: &Request) -> Result<Option<RawObject>, ApiError> {
+impl Link {
+    async fn carry(self: Arc<Self>, request: Request) -> Result<Option<RawObject>, ApiError> {
         self.verbs.lock().push(request.verb());
         let fault = *self.fault.lock();
         let reply = match fault {
             Some(Fault::Blocked) => std::future::pending().await,
             Some(Fault::Forbidden) => Err(Reason::Forbidden),
-            _ => self.server.answer(request),
+            _ => self.server.answer(&request),
         };
         match fault {
             Some(Fault::SlowReplies(delay)) => tokio::time::sleep(delay).await,
@@ -99,7 +110,8 @@ impl Api for Link {
 struct Replica {
     elector: Arc<Elector>,
     link: Arc<Link>,
-    measures: Arc<Measures>,
+    /// What it has reported of its leadership.
+    leading: Arc<Mutex<Vec<bool>>>,
 }
 
 impl Replica {
@@ -150,8 +162,8 @@ async fn a_cut_off_leader_stops_before_the_standby_starts_whatever_the_wall_cloc
         a.suffer(None);
         assert_eq!(watch(&a, &b, 60).await, [(0, "b")]);
         assert_eq!(server.lease()["spec"]["leaseTransitions"], 1);
-        assert_eq!(*a.measures.leading.lock(), [false, true, false]);
-        assert_eq!(*b.measures.leading.lock(), [false, true]);
+        assert_eq!(*a.leading.lock(), [false, true, false]);
+        assert_eq!(*b.leading.lock(), [false, true]);
     }
 }
 

@@ -1,4 +1,4 @@
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use serde_json::json;
 
 use super::{limits::*, *};
@@ -287,7 +287,7 @@ fn the_memory_of_values_is_limited_whatever_makes_them_large() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn any_text_survives_as_json_and_as_json_inside_yaml(text in any::<String>()) {
