@@ -24,6 +24,7 @@ pages! {
     fake_cluster: "docs/fake-cluster.md",
     getting_started: "docs/getting-started.md",
     installing: "docs/installing.md",
+    guarantees: "docs/guarantees.md",
     performance: "docs/performance.md",
     production: "docs/production.md",
     testing: "docs/testing.md",

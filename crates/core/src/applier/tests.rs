@@ -134,7 +134,7 @@ async fn a_replacement_is_tried_in_a_dry_run_before_anything_is_deleted() {
     let child = || named("x").recreate(Propagation::Background);
     let tried = |reason| {
         Script::new(pod(json!({})), vec![map("x", true)])
-            .then("patch ConfigMap n/x if 7", refusal(Reason::Invalid, "field is immutable"))
+            .then("patch ConfigMap n/x if 7", refusal(Reason::Invalid, "Forbidden: field is immutable"))
             .then("create ConfigMap n/x (dry run)", refusal(reason, "no"))
     };
     assert_eq!(tried(Reason::Invalid).run(child()).await.unwrap_err().reason(), "Invalid");

@@ -44,13 +44,11 @@ fn explorer(shape: Shape) -> Explorer<Mix> {
 }
 
 #[test]
-#[ignore = "the engine does not keep every guarantee yet"]
 fn nothing_is_lost_when_every_step_always_runs() {
     explorer(Shape::Always).run();
 }
 
 #[test]
-#[ignore = "the engine does not keep every guarantee yet"]
 fn nothing_is_lost_when_a_failure_stops_the_later_steps() {
     explorer(Shape::Sequence).run();
 }
