@@ -174,7 +174,12 @@ impl Names {
     }
 
     fn is_retained_against(&self, wait: &Wait) -> bool {
-        (wait.is_retained || self.retention(&wait.holder) != Retention::No) && !wait.keeps_retained
+        let is_wished = match self.retention(&wait.holder) {
+            // The pass that handed it over saw the wish, which this one may learn only later.
+            Retention::Unknown => !self.handed_over.takeable.contains(&wait.uid),
+            wish => wish == Retention::Yes,
+        };
+        (wait.is_retained || is_wished) && !wait.keeps_retained
     }
 
     pub(crate) fn begin_taking(&mut self, uid: &str) {

@@ -370,7 +370,11 @@ fn assignments() -> impl Strategy<Value = Vec<Option<&'static str>>> {
 
 fn statuses() -> impl Strategy<Value = Value> {
     vec(option::of(0..2u8), 3).prop_map(|values: Vec<Option<u8>>| {
-        ["a", "b", "c"].into_iter().zip(values).filter_map(|(field, value)| value.map(|value| (field, value))).collect()
+        ["a", "b", "c"]
+            .into_iter()
+            .zip(values)
+            .filter_map(|(field, value)| value.map(|value| (field, value)))
+            .collect()
     })
 }
 

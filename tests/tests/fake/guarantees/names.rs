@@ -82,3 +82,25 @@ fn a_swap_with_an_invalid_side_changes_neither() {
     let value = |name| stage.get::<ConfigMap>(name).unwrap().data;
     assert_eq!((["x", "y"].map(value), &*stage.state().reason), ([map("p").data, map("q").data], "Invalid"));
 }
+
+#[test]
+fn a_node_takes_a_name_from_a_mount_whose_wish_is_known_only_after_the_other_nodes_have_run() {
+    let stage = Stage::new("gate inner=x", || {
+        let inner =
+            Block::<bool>::new(|b| _ = b.manage("map", (), |_, ()| Ok(map("inner"))).retain_if(|keep| *keep));
+        let block = Block::<AppSpec>::new(|b| {
+            b.manage("outer", (), |scope, ()| {
+                Ok(knob(scope.input(), "outer").map(|name| named(&name, "outer")))
+            });
+            let gate =
+                b.manage("gate", (), |scope, ()| Ok(is_on(scope.input(), "gate").then(Secret::default)));
+            b.mount_with("inner", inner, gate, |_, _| Ok(false)).rename("map", |spec| knob(spec, "inner"));
+        });
+        block.mount("m", spec)
+    });
+    stage.set("outer=x");
+    assert_eq!(
+        (stage.get::<ConfigMap>("x").unwrap().data, stage.state() == "True"),
+        (map("outer").data, true)
+    );
+}

@@ -144,3 +144,28 @@ async fn a_restart_over_converged_sites_writes_nothing() {
     let others: Vec<_> = requests.iter().filter(|entry| !matches!(&*entry.verb, "list" | "watch")).collect();
     assert!(others.is_empty(), "{others:#?}");
 }
+
+#[tokio::test]
+async fn a_new_site_costs_four_writes_and_no_read() {
+    let plane = ControlPlane::shared();
+    let home = plane.namespace("cost").await;
+    let (account, audit) = (home.examples_account("counted").await, plane.audit());
+    let flags = ["run", "--only", "site", "--namespace", home.name(), "--metrics-addr", "127.0.0.1:0"];
+    let spec = json!({"image": "nginx:1", "expose": true, "pages": {"index.html": "hello"}});
+    home.apply(json!({"apiVersion": "demo.kelson.example/v1", "kind": "Site", "metadata": {"name": "a"}, "spec": spec}))
+        .await;
+    let mut operator = Process::examples(&account, &flags);
+    passes(&operator, 1).await;
+    assert!(operator.terminate().await.success());
+    let requests = audit.matching(|entry| {
+        entry.user == home.user_name("counted")
+            && !matches!(&*entry.resource, "" | "events")
+            && !matches!(&*entry.verb, "list" | "watch")
+    });
+    let requests: Vec<_> =
+        requests.iter().map(|entry| format!("{} {}", entry.verb, entry.resource)).collect();
+    assert_eq!(
+        requests,
+        ["configmaps", "deployments", "services", "sites"].map(|kind| format!("patch {kind}"))
+    );
+}
