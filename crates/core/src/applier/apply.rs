@@ -98,7 +98,7 @@ impl Applier<'_> {
             if round > 0 {
                 self.cx.pass.names.lock().withdraw(|claimant| claimant == path);
             }
-            let shown = self.current(intent.kind, path);
+            let shown = self.current(intent.kind, path, options);
             let view =
                 self.cx.showing(shown.iter().map(|live| (String::new(), live.object.clone())).collect());
             let original_path = shown.as_ref().map_or(path, |live| live.original_path(path));
@@ -125,7 +125,7 @@ impl Applier<'_> {
         let (set, mut done) = (intent.path, BTreeMap::<String, (Desired<Value>, Result<Applied>)>::new());
         self.open_kind(intent.kind, set).await?;
         for round in 0..MOST_ROUNDS {
-            let shown = self.current_below(intent.kind, set);
+            let shown = self.current_below(intent.kind, set, options);
             let live = shown.iter().map(|(path, live)| (path[set.len() + 1..].into(), live.object.clone()));
             let view = self.cx.showing(live.collect());
             let mut originals =
@@ -164,22 +164,25 @@ impl Applier<'_> {
     }
 
     /// The object that the desired function of `path` is to see.
-    fn current(&self, kind: &Kind, path: &str) -> Option<Arc<Found>> {
+    fn current(&self, kind: &Kind, path: &str, options: &Options) -> Option<Arc<Found>> {
         let snapshot = self.snapshot.lock();
         let shown = snapshot.leads.get(path).and_then(|lead| lead.shown.clone());
         let current = shown.or_else(|| snapshot.at(path, kind, self.owner.account).into_iter().next());
         drop(snapshot);
-        current.or_else(|| self.stored_backup(kind, path))
+        current.or_else(|| options.recreate.and_then(|_| self.stored_backup(kind, path)))
     }
 
-    fn current_below(&self, kind: &Kind, set: &str) -> BTreeMap<String, Arc<Found>> {
+    fn current_below(&self, kind: &Kind, set: &str, options: &Options) -> BTreeMap<String, Arc<Found>> {
         let mut paths = self.snapshot.lock().below(set);
         let inventory = self.cx.pass.inventory.lock();
         paths.extend(
             inventory.contents.backups.keys().filter(|path| *path != set && is_under(path, set)).cloned(),
         );
         drop(inventory);
-        paths.into_iter().filter_map(|path| self.current(kind, &path).map(|live| (path, live))).collect()
+        paths
+            .into_iter()
+            .filter_map(|path| self.current(kind, &path, options).map(|live| (path, live)))
+            .collect()
     }
 
     /// Tells the names table what became of `path`.
@@ -241,42 +244,48 @@ impl Applier<'_> {
         let number = self.open(self.home.as_ref().filter(|_| self.plain.is_some()).unwrap_or(&entry)).await?;
         let version =
             |found: &Found| (found.object.uid().to_owned(), found.object.resource_version().to_owned());
-        if self.current(kind, path).as_deref().map(version) != shown.map(version) {
+        if self.current(kind, path, options).as_deref().map(version) != shown.map(version) {
             return Ok(None);
         }
         self.record(&[entry]).await?;
 
-        let (own, lead) = {
+        let (own, lead, cached) = {
             let snapshot = self.snapshot.lock();
-            (snapshot.at(path, kind, owner.account), snapshot.leads.get(path).cloned().unwrap_or_default())
+            let own = snapshot.at(path, kind, owner.account);
+            // A member that is being renamed may want the name of another, which saves asking the server.
+            let is_renamed = set != path && own.first().is_some_and(|found| found.object.key() != key);
+            let is_holder = |found: &&Arc<Found>| found.place == number && found.object.name() == key.name();
+            let cached = is_renamed.then(|| snapshot.all().find(is_holder).cloned()).flatten();
+            (own, snapshot.leads.get(path).cloned().unwrap_or_default(), cached)
         };
-        let holder = own.iter().chain(&lead.holder).find(|found| found.object.key() == key);
+        let holder = own.iter().chain(&lead.holder).chain(&cached).find(|found| found.object.key() == key);
         let is_generated = text(&desired, "name").is_none() && text(&desired, "generateName").is_some();
         let mark = owner.mark(&intent, &key, shown.map_or(path, |live| live.original_path(path)));
         let accepts = |found: &Found| options.adopt.as_ref().is_some_and(|accepts| accepts(&found.object));
         let is_moving = reads_live && shown.is_none_or(|live| live.object.key() != key);
         let reference = owner.reference(&intent, &key, &desired);
         stamp::content(&mut desired, &served, &key);
-        let facts = Facts {
-            owner,
-            intent: &intent,
-            set,
-            key: &key,
-            mark: &mark,
-            desired: &desired,
-            reads_live,
-            current: shown,
-            own: &own,
-            holder: holder.map(|holder| &**holder),
-            is_confirmed: !is_moving || self.unconfirmed(kind, path).0.is_empty(),
-            accepts: &accepts,
-        };
-        let decision = write::decide(&facts, &cx.pass.names.lock());
-        let replacement =
-            |is_taken| write::Replacement::of(&facts, &cx.pass.names.lock(), is_taken, options.recreate);
-        let replacement = match decision {
-            Decision::Update { is_taken, .. } => replacement(is_taken),
-            _ => None,
+        let is_confirmed = !is_moving || self.unconfirmed(kind, path).0.is_empty();
+        let (decision, replacement) = {
+            let (inventory, names) = (cx.pass.inventory.lock(), cx.pass.names.lock());
+            let facts = Facts {
+                owner,
+                intent: &intent,
+                set,
+                key: &key,
+                mark: &mark,
+                desired: &desired,
+                reads_live,
+                current: shown,
+                own: &own,
+                holder: holder.map(|holder| &**holder),
+                is_confirmed,
+                inventory: &inventory.contents,
+                accepts: &accepts,
+            };
+            let decision = write::decide(&facts, &names);
+            let is_taken = matches!(decision, Decision::Update { is_taken: true, .. });
+            (decision, write::Replacement::of(&facts, &names, is_taken, options.recreate))
         };
 
         let target = Target { cx, identity: &identity, served: &served, key: &key, path, options };
@@ -292,9 +301,11 @@ impl Applier<'_> {
                 let write = Write { target: &target, desired: &desired, holder, number, is_taken };
                 self.update(write, replacement).await
             }
-            (Decision::Wait(wait, _), _) => {
+            (Decision::Wait(wait, _), Some(holder)) => {
                 // Its object may be taken while it waits, so it must be able to make the new one.
-                Box::pin(target.check_creation(&desired, None)).await?;
+                if !wait.carries_values {
+                    Box::pin(target.check_creation(&desired, &holder.object, "create")).await?;
+                }
                 let why = format!("{path} wants {target}, which {} still has", wait.holder);
                 cx.pass.names.lock().wait(path, *wait);
                 Ok(Some(Applied::held(shown, why, Outcome::done())))
@@ -329,7 +340,13 @@ impl Applier<'_> {
         let Intent { kind, path, .. } = member.intent;
         match decision {
             Decision::Confirm => self.confirm_kind(kind, path).await?,
-            Decision::Show => self.snapshot.lock().lead(path).shown = holder.cloned(),
+            Decision::Show => {
+                // The function may hold or fail once it sees the object, which must then stay for it.
+                let mut names = self.cx.pass.names.lock();
+                names.expect(Name::new(self.owner.account, kind, target.key.clone()), path);
+                holder.iter().for_each(|holder| names.begin_taking(holder.object.uid()));
+                self.snapshot.lock().lead(path).shown = holder.cloned();
+            }
             Decision::Stranger if is_generated => self.snapshot.lock().lead(path).attempt += 1,
             Decision::Terminating => {
                 let why = format!("{target} is being deleted");

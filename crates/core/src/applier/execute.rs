@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::snapshot::Place;
 use crate::{
-    manage::{Drift, Options, apply, breaker, immutable, merge},
+    manage::{Drift, Options, apply, breaker, dry_run, immutable, merge},
     object::{Identity, Key, RawObject, Served, digest, mark::Mark, marks},
     planner::{Found, Inventory, Retention},
     port::{ApiError, Delete, Measure, Operation, Patch, Reason, Request},
@@ -102,18 +102,11 @@ impl<'a> Target<'a> {
 
     /// Fails unless the server would create `desired` if its name, which `old` has, were free. The server validates
     /// and admits an object before it looks at the name.
-    pub(super) async fn check_creation(&self, desired: &Value, old: Option<&RawObject>) -> Result {
+    pub(super) async fn check_creation(&self, desired: &Value, old: &RawObject, verb: &str) -> Result {
         let request = Request::new(self.served, self.key, Operation::Create(desired.clone())).dry_run();
         match self.cx.send(self.identity, request, self.path).await {
-            Err(error)
-                if error.reason() != Reason::AlreadyExists
-                    && !old.is_some_and(|old| is_allocated_to(&error, old)) =>
-            {
-                Err(self.failed(
-                    "CreateFailed",
-                    if old.is_some() { "replace" } else { "create" },
-                    error.into(),
-                ))
+            Err(error) if !dry_run::would_succeed(&error, &old.decode()?, self.served.plural()) => {
+                Err(self.failed("CreateFailed", verb, error.into()))
             }
             _ => Ok(()),
         }
@@ -310,20 +303,6 @@ impl<'a> Target<'a> {
     fn log(&self, doing: &str, desired: &Value) {
         tracing::debug!(desired = self.options.sanitized(desired), "{doing} {self}");
     }
-}
-
-/// Whether the server's only complaints are of ports and addresses that `old` has, and would give back.
-fn is_allocated_to(error: &ApiError, old: &RawObject) -> bool {
-    let old = old.json();
-    let is_ours = |message: &str| {
-        let mut values = message.split(|c: char| !c.is_ascii_hexdigit() && c != '.' && c != ':');
-        message.contains("already allocated")
-            && values.any(|word| {
-                let value = word.trim_matches(':');
-                value.len() > 3 && old.contains(value)
-            })
-    };
-    !error.causes().is_empty() && error.causes().iter().all(|cause| is_ours(&cause.message))
 }
 
 impl fmt::Display for Target<'_> {

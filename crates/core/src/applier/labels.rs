@@ -1,5 +1,7 @@
 //! Putting our label back. A watch under it cannot tell a deleted object from one that lost it.
 
+use std::collections::BTreeSet;
+
 use super::{
     execute::Target,
     observe::{confirm_alive, list},
@@ -14,17 +16,27 @@ use crate::{
 
 /// Settles what became of each object that left the cache without our deleting it.
 pub(super) async fn settle_vanished(cx: &Context) -> Result {
-    while let Some(object) = cx.recall(|memory| memory.vanished.pop_first()) {
-        let Err(error) = unless_refused(Box::pin(settle(cx, &object)).await) else { continue };
+    let mut refused = BTreeSet::new();
+    while let Some(object) = cx.recall(|memory| memory.vanished.difference(&refused).next().cloned()) {
         let is_remote = !matches!(object.identity, Identity::Operator | Identity::ServiceAccount(_));
+        cx.remember(|memory| memory.vanished.remove(&object));
+        let Err(error) = unless_refused(Box::pin(settle(cx, &object)).await) else { continue };
         // Another cluster may be gone for good, and the owner may have moved on from it.
         if is_remote && matches!(error.api_reason(), Some(Reason::Unavailable | Reason::Timeout)) {
             tracing::warn!("cannot tell what became of {} {}: {error}", object.kind.name(), object.key);
             cx.remember(|memory| memory.vanished.retain(|other| other.identity != object.identity));
-        } else {
-            cx.remember(|memory| memory.vanished.insert(object));
+            continue;
+        }
+        cx.remember(|memory| memory.vanished.insert(object.clone()));
+        // A policy that refuses the label must not stop the steps. The next pass tries again.
+        if !error.is_terminal() {
             return Err(error);
         }
+        cx.warn(
+            "UpdateFailed",
+            format!("cannot label {} {}: {}", object.kind.name(), object.key, error.message()),
+        );
+        refused.insert(object);
     }
     Ok(())
 }
@@ -51,10 +63,11 @@ pub(super) async fn find_unlabelled(cx: &Context) -> Result {
     let labels = labels.none_of(marks::CONTROLLER_LABEL, [&*cx.env().name]);
     for place in everywhere(cx).await? {
         for object in unless_refused(list(cx, &place, labels.clone()).await)?.unwrap_or_default() {
-            unless_refused(relabel(cx, &place.identity, &place.served, &object).await)?;
+            let (identity, kind) = (place.identity.clone(), object.kind().clone());
+            cx.remember(|memory| memory.vanished.insert(Vanished { identity, kind, key: object.key() }));
         }
     }
-    Ok(())
+    settle_vanished(cx).await
 }
 
 async fn relabel(cx: &Context, identity: &Identity, served: &Served, object: &RawObject) -> Result {

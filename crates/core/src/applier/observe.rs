@@ -35,18 +35,42 @@ pub(super) fn if_served<T>(result: Result<T>) -> Result<Option<T>> {
 
 /// Asks the server for the objects of a place that have these labels.
 pub(super) async fn list(cx: &Context, place: &Place, labels: Selector) -> Result<Vec<RawObject>> {
+    query(cx, place, Query::new(&place.served).matching(labels)).await
+}
+
+async fn query(cx: &Context, place: &Place, query: Query) -> Result<Vec<RawObject>> {
     let (namespace, mut objects) = (place.entry.namespace.as_deref(), Vec::new());
     for watch in cx.env().watches_over(&place.identity, &place.served, namespace) {
-        let query = Query::new(&place.served).within(namespace.or(watch.namespace()));
-        objects.extend(cx.list_live(&place.identity, &query.matching(labels.clone())).await?);
+        objects.extend(
+            cx.list_live(&place.identity, &query.clone().within(namespace.or(watch.namespace()))).await?,
+        );
     }
     Ok(objects)
 }
 
-/// The two selectors that between them find the owner's objects.
-pub(super) fn selectors(cx: &Context, depth: Confirmed) -> [Selector; 2] {
-    let unlabelled = if depth == Confirmed::All { Selector::default() } else { cx.env().managed.clone() };
-    [Selector::default().equals(marks::OWNER_LABEL, cx.uid()), unlabelled.absent(marks::OWNER_LABEL)]
+/// The two selectors that between them find the owner's objects that have either of our labels.
+pub(super) fn selectors(cx: &Context, _: Confirmed) -> [Selector; 2] {
+    [
+        Selector::default().equals(marks::OWNER_LABEL, cx.uid()),
+        cx.env().managed.clone().absent(marks::OWNER_LABEL),
+    ]
+}
+
+async fn list_labelled(cx: &Context, place: &Place) -> Result<Vec<RawObject>> {
+    Ok(try_join_all(selectors(cx, Confirmed::Labelled).map(|labels| list(cx, place, labels))).await?.concat())
+}
+
+/// The owner's objects that have lost both labels. Of strangers' objects it reads only the metadata.
+async fn list_unlabelled(cx: &Context, place: &Place) -> Result<Vec<RawObject>> {
+    let labels = Selector::default().absent(marks::OWNER_LABEL).absent(marks::CONTROLLER_LABEL);
+    let (owner, mut objects) = (cx.as_owner(), Vec::new());
+    for object in query(cx, place, Query::new(&place.served).matching(labels).metadata_only()).await? {
+        let provenance = Provenance::of(&object);
+        if provenance.mark.is_some() && owner.owns(&provenance) {
+            objects.extend(cx.read_live(&place.identity, &place.served, &object.key()).await?);
+        }
+    }
+    Ok(objects)
 }
 
 /// Asks the server for the owner. `None` if it has gone, or another has its name.
@@ -134,7 +158,7 @@ impl Applier<'_> {
         if let Some(number) = known.filter(|number| snapshot.places[*number].0.served == place.served) {
             return Ok(number);
         }
-        let here: Vec<_> = all.iter().filter(|found| is_under(&found.path, &place.entry.step)).collect();
+        let here: Vec<_> = all.iter().filter(|found| place.has(found)).collect();
         let place = snapshot.add(place);
         here.into_iter().for_each(|found| snapshot.insert(Found { place, ..found.clone() }));
         Ok(place)
@@ -234,16 +258,20 @@ impl Applier<'_> {
         if confirmed >= depth {
             return Ok(());
         }
-        let listed =
-            try_join_all(selectors(self.cx, depth).map(|labels| list(self.cx, &place, labels))).await?;
+        let listed = list_labelled(self.cx, &place).await?;
+        let unlabelled =
+            if depth == Confirmed::All { list_unlabelled(self.cx, &place).await? } else { Vec::new() };
         let mut keys = BTreeSet::new();
-        let listed = listed.into_iter().flatten().filter(|object| keys.insert(object.key()));
+        let listed = listed.into_iter().chain(unlabelled).filter(|object| keys.insert(object.key()));
         let listed: Vec<_> = listed.map(|object| self.identify(object, number)).collect();
         let mut snapshot = self.snapshot.lock();
         snapshot.remove_named(number, &keys);
+        // One with neither a mark nor the controller's label is not Kelson's, although the owner may control it.
+        let is_managed =
+            |found: &Found| found.mark().is_some() || self.cx.env().managed.matches(&found.object.labels());
         listed
             .into_iter()
-            .filter(|found| self.owner.owns(&found.provenance))
+            .filter(|found| self.owner.owns(&found.provenance) && is_managed(found))
             .for_each(|found| snapshot.insert(found));
         snapshot.places[number].1 = depth;
         Ok(())
@@ -339,7 +367,8 @@ impl Applier<'_> {
             kinds.into_iter().map(|(path, kind, at)| self.entry(path, kind, at)).collect();
         let (externals, guesses): (Vec<_>, Vec<_>) =
             guesses.into_iter().partition(|entry| entry.kind.is_none());
-        let mut found = externals;
+        // A clean-up for a node that never ran could destroy someone else's. A teardown has no other way to find out.
+        let mut found = if self.owner.is_terminating { externals } else { Vec::new() };
         for (guess, result) in
             guesses.iter().zip(join_all(guesses.iter().map(|guess| self.look_for(guess))).await)
         {
@@ -361,7 +390,7 @@ impl Applier<'_> {
         let list_within = async |namespace: Option<&str>| {
             let entry = Entry { namespace: namespace.map(String::from), ..guess.clone() };
             let place = Place { entry, identity: identity.clone(), served: served.clone() };
-            try_join_all(selectors(cx, Confirmed::Labelled).map(|labels| list(cx, &place, labels))).await
+            list_labelled(cx, &place).await
         };
         let objects = match list_within(None).await {
             Err(error) if is_refusal(&error) => {
@@ -369,7 +398,7 @@ impl Applier<'_> {
             }
             objects => objects,
         };
-        let ours = objects?.into_iter().flatten().map(|object| self.identify(object, 0));
+        let ours = objects?.into_iter().map(|object| self.identify(object, 0));
         let ours =
             ours.filter(|found| self.owner.owns(&found.provenance) && is_under(&found.path, &guess.step));
         Ok(ours.map(|found| self.entry(&found.path, Some(kind), found.object.namespace())).collect())

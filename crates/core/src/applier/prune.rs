@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{
@@ -83,11 +84,7 @@ impl Applier<'_> {
         objects: &[Arc<Found>],
         externals: &[External<'e>],
     ) -> Decision<'e> {
-        let others = |kind: &Kind| {
-            let mut scopes = self.cx.env().description.managers_of(kind);
-            scopes.retain(|scope| !self.scopes.iter().any(|own| is_under(scope, own)));
-            scopes
-        };
+        let others = |kind: &Kind| self.cx.env().description.managers_of(kind);
         let (in_use, retained) =
             (self.in_use.lock(), self.cx.pass.inventory.lock().contents.retained.clone());
         let (owner, order) = (&self.owner, self.order);
@@ -162,11 +159,12 @@ impl Applier<'_> {
         for found in leftovers.iter().filter(|found| seen.insert(found.object.uid())) {
             let (place, object) = (self.place(found.place), &found.object);
             let (is_pending, mark) = {
-                let names = cx.pass.names.lock();
-                (
-                    names.want(&found.path) == Want::Pending,
-                    prune::protection(&self.owner, &names, &stored, found),
-                )
+                let mut names = cx.pass.names.lock();
+                let is_pending = names.want(&found.path) == Want::Pending;
+                if is_pending {
+                    names.note_holder(&found.path);
+                }
+                (is_pending, prune::protection(&self.owner, &names, &stored, found))
             };
             let protected = async {
                 // Without its reference only the inventory leads to it.
@@ -253,8 +251,8 @@ impl Applier<'_> {
                 break;
             }
         }
-        self.retire(locations, objects, &gone);
-        Error::gather([outcome, Ok(waiting.map(Outcome::wait).unwrap_or_default())])
+        let retired = self.retire(locations, objects, &gone);
+        Error::gather([outcome, Ok(retired), Ok(waiting.map(Outcome::wait).unwrap_or_default())])
     }
 
     async fn forget(&self, path: &str) -> Result<Outcome> {
@@ -286,13 +284,13 @@ impl Applier<'_> {
     }
 
     /// Retires the entries that the server has shown to be empty, and lets go of the watches that only they needed.
-    fn retire(&self, locations: &[Location], objects: &[Arc<Found>], gone: &BTreeSet<String>) {
-        // An object that has just left the cache may only have lost its labels, which the next pass puts back.
-        if self.cx.recall(|memory| memory.vanished.first().map(drop)).is_some() {
-            return;
-        }
+    fn retire(&self, locations: &[Location], objects: &[Arc<Found>], gone: &BTreeSet<String>) -> Outcome {
         let (empty, needed): (Vec<_>, Vec<_>) =
             locations.iter().partition(|at| prune::is_empty(at, objects, gone));
+        // An object that has just left the cache may only have lost its labels, which the next pass puts back.
+        if !empty.is_empty() && self.cx.recall(|memory| memory.vanished.first().map(drop)).is_some() {
+            return Outcome::requeue_after(Duration::from_secs(5));
+        }
         let watches = |location: &Location| self.watches(&self.place(location.place));
         let home = empty.iter().copied().filter(|location| Some(&location.entry) == self.home.as_ref());
         let needed: BTreeSet<_> = needed.into_iter().chain(home).flat_map(watches).collect();
@@ -303,6 +301,7 @@ impl Applier<'_> {
                 .filter(|watch| !needed.contains(*watch))
                 .for_each(|watch| self.cx.let_go(watch));
         }
+        Outcome::done()
     }
 
     /// Retires an entry that leads nowhere any more.

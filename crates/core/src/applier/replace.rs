@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{
     Applied, Applier,
     apply::{Round, Write},
-    execute::{Target, store_inventory},
+    execute::{Target, Updated, store_inventory},
     observe::confirm_current,
 };
 use crate::{
-    manage::stamp,
+    manage::{Options, dry_run, stamp},
     object::{Key, Kind, RawObject, json::map_at, mark::Mark, name},
     planner::{
         Found,
@@ -26,7 +26,15 @@ impl Applier<'_> {
         let (cx, Write { target, desired, holder, is_taken, .. }) = (self.cx, write);
         let (old, backup) = (&holder.object, holder.as_backup());
         let harmonized = if is_taken { desired.clone() } else { target.options.harmonized(desired, old)? };
-        target.check_creation(&harmonized, Some(old)).await?;
+        if let Some(address) = dry_run::new_address(&harmonized, &old.decode()?) {
+            let why = format!("the server cannot say whether {address} is free. Delete the Service to try");
+            return Err(target.failed(
+                "UpdateFailed",
+                "replace",
+                Error::terminal(why).with_reason("Immutable"),
+            ));
+        }
+        target.check_creation(&harmonized, old, "replace").await?;
         confirm_current(cx).await?;
         match replacement.backup(old.kind(), harmonized != *desired) {
             _ if cx.is_planning() => {}
@@ -52,35 +60,40 @@ impl Applier<'_> {
         Ok(None)
     }
 
-    /// The copy is a later object at the same path, so it is the current one until the replacement exists, and is
+    /// The copy is at the same path, so it is the current object from the deletion until the replacement exists, and is
     /// pruned then.
     async fn copy(&self, Write { target, desired, holder, number, .. }: Write<'_>) -> Result {
         let (old, kind) = (&holder.object, holder.object.kind());
-        let name =
-            name::generated_name(kind, &format!("{}-", old.name()), old.uid(), old.resource_version(), 0);
-        let key = Key::new(old.namespace(), &name);
+        let key = Key::new(
+            old.namespace(),
+            &name::generated_name(kind, &format!("{}-", old.name()), old.uid(), "", 0),
+        );
         let (wanted, reference) = stamp::read_back(desired, self.owner.uid);
-        let (moves, seal) =
-            (holder.moves().saturating_add(1), Mark::seal_for(kind, key.namespace(), key.name()));
+        let seal = Mark::seal_for(kind, key.namespace(), key.name());
         let mut copy: Value = old.decode()?;
         stamp::content(&mut copy, target.served, &key);
         map_at(&mut copy, &["metadata"]).remove("finalizers");
-        stamp::marks(&mut copy, &Mark { moves, seal, backup: true, ..wanted }, reference);
-        let created = Target { key: &key, ..*target }.create(copy, None).await?;
-        let created = created.ok_or_else(|| Error::conflict(format!("{old} already has a copy")))?;
-        let copy = self.identify(created, number);
-        self.snapshot.lock().insert(copy);
+        stamp::marks(&mut copy, &Mark { moves: holder.moves(), seal, backup: true, ..wanted }, reference);
+
+        let own = self.snapshot.lock().at(target.path, kind, self.owner.account);
+        let earlier = own.into_iter().find(|found| found.object.key() == key);
+        let target = Target { key: &key, options: &Options::default(), ..*target };
+        let stored = match &earlier {
+            None => target.create(copy, None).await?,
+            Some(earlier) => match target.update(&copy, earlier).await? {
+                Updated::Stored(stored) => Some(stored),
+                _ => None,
+            },
+        };
+        let stored = stored.ok_or_else(|| Error::conflict(format!("the copy of {old} has changed")))?;
+        let copy = self.identify(stored, number);
+        self.snapshot.lock().replace(earlier.as_deref(), &copy);
         Ok(())
     }
 
     async fn store_backup(&self, target: &Target<'_>, old: &RawObject) -> Result {
-        let old = old.trimmed();
-        if self.cx.has_secret_values(&old.json()) {
-            let why = "its replacement derives from it, and it holds a Secret's value, which cannot be put on the owner";
-            let error = Error::terminal(why).with_reason("Immutable");
-            return Err(target.failed("UpdateFailed", "replace", error));
-        }
-        self.cx.pass.inventory.lock().contents.backups.insert(target.path.into(), old.decode()?);
+        let text = self.cx.known_secrets().conceal(&old.trimmed().json());
+        self.cx.pass.inventory.lock().contents.backups.insert(target.path.into(), text);
         store_inventory(self.cx, |_| {}).await.inspect_err(|_| {
             self.cx.pass.inventory.lock().contents.backups.remove(target.path);
         })
@@ -88,8 +101,9 @@ impl Applier<'_> {
 
     /// The object that `path` had before it was deleted for its replacement.
     pub(super) fn stored_backup(&self, kind: &Kind, path: &str) -> Option<Arc<Found>> {
-        let object = RawObject::from_value(self.cx.pass.inventory.lock().contents.backups.get(path)?).ok()?;
-        let found = Some(self.identify(object, 0)).filter(|found| found.object.kind() == kind)?;
-        Some(Arc::new(found.as_backup()))
+        let text = self.cx.pass.inventory.lock().contents.backups.get(path).cloned();
+        let text = text.filter(|_| Backup::of(kind) == Backup::Inventory)?;
+        let object = RawObject::parse(kind, &self.cx.known_secrets().reveal(&text)?).ok()?;
+        Some(Arc::new(self.identify(object, 0).as_backup()))
     }
 }

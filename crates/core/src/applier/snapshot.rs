@@ -17,6 +17,13 @@ pub(super) struct Place {
     pub(super) served: Served,
 }
 
+impl Place {
+    pub(super) fn has(&self, found: &Found) -> bool {
+        let namespaces = self.entry.namespace.as_deref().zip(found.object.namespace());
+        namespaces.is_none_or(|(here, there)| here == there) && is_under(&found.path, &self.entry.step)
+    }
+}
+
 /// How far the server has been asked for a place's objects.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Confirmed {
@@ -67,9 +74,7 @@ impl Snapshot {
 
     /// Adds one of the owner's objects, unless it lies outside its place.
     pub(super) fn insert(&mut self, found: Found) {
-        let entry = &self.places[found.place].0.entry;
-        let is_here = entry.namespace.as_deref().zip(found.object.namespace()).is_none_or(|(a, b)| a == b);
-        if is_here && is_under(&found.path, &entry.step) {
+        if self.places[found.place].0.has(&found) {
             let objects = self.objects.entry(found.path.clone()).or_default();
             objects.push(Arc::new(found));
             objects.sort_by(|a, b| a.rank().cmp(&b.rank()));

@@ -37,7 +37,7 @@ fn map(name: &str, is_referenced: bool) -> RawObject {
     };
     let reference = json!({"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "u", "controller": true});
     let metadata = json!({"namespace": "n", "name": name, "uid": name, "resourceVersion": "7",
-        "annotations": {"kelson.dev/mark": mark.to_json()}, "ownerReferences": is_referenced.then(|| [reference])});
+        "annotations": {"kelson.dev/mark": mark.to_json()}, "ownerReferences": is_referenced.then_some([reference])});
     RawObject::from_value(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).unwrap()
 }
 

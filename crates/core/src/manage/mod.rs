@@ -3,6 +3,7 @@
 pub(crate) mod apply;
 pub(crate) mod breaker;
 mod desired;
+pub(crate) mod dry_run;
 pub(crate) mod immutable;
 pub(crate) mod merge;
 mod options;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use crate::object::{
-    Kind, RawObject, json,
+    RawObject, json,
     mark::{Mark, Provenance},
 };
 
@@ -55,10 +55,24 @@ impl Found {
         mark.map_or(path, |mark| mark.born.as_deref().unwrap_or(&mark.path))
     }
 
-    /// Of the objects at one path, the lowest is the current one: that with the latest values, and then a living, a
-    /// marked and the oldest one.
-    pub(crate) fn rank(&self) -> (Reverse<u32>, bool, bool, &str) {
-        (Reverse(self.moves()), self.object.is_terminating(), self.mark().is_none(), &self.provenance.created)
+    /// Of the objects at one path, the lowest is the current one: that with the latest values, and then an original, a
+    /// living, a marked and the oldest one.
+    pub(crate) fn rank(&self) -> (Reverse<u32>, [bool; 3], &str) {
+        let flaws = [self.is_backup(), self.object.is_terminating(), self.mark().is_none()];
+        (Reverse(self.moves()), flaws, &self.provenance.created)
+    }
+
+    /// Whether deleting it may destroy data that creating it again would not bring back.
+    pub(crate) fn holds_data(&self) -> bool {
+        let kind = self.object.kind();
+        match (kind.group(), kind.name()) {
+            ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume")
+            | ("apiextensions.k8s.io", _) => true,
+            ("apps", "StatefulSet") => self.object.decode().is_ok_and(|set: Value| {
+                set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+            }),
+            _ => !kind.is_built_in(),
+        }
     }
 
     /// Whether writing `desired` over it would leave its content as it is.
@@ -71,14 +85,5 @@ impl Found {
         let mut fields = desired.as_object().into_iter().flatten();
         live["data"] == desired["data"]
             && fields.all(|(name, value)| name == "metadata" || json::contains(&live[name], value))
-    }
-}
-
-/// Whether deleting an object of this kind may destroy data that creating it again would not bring back.
-pub(crate) fn holds_data(kind: &Kind) -> bool {
-    match (kind.group(), kind.name()) {
-        ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume") => true,
-        ("apiextensions.k8s.io", _) | ("apps", "StatefulSet") => true,
-        _ => !kind.is_built_in(),
     }
 }

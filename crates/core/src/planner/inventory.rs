@@ -46,9 +46,9 @@ pub(crate) struct Contents {
     /// The paths of objects that are to be retained, and could not be marked so.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) retained: BTreeSet<String>,
-    /// The objects that are being replaced, by path.
+    /// The text of each object that is being replaced, by path.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) backups: BTreeMap<String, Value>,
+    pub(crate) backups: BTreeMap<String, String>,
 }
 
 impl Contents {
@@ -114,7 +114,7 @@ impl Inventory {
         let entries: Vec<_> = entries.map(|entry| Entry::deserialize(entry).ok().filter(is_sound)).collect();
         let is_garbled = entries.contains(&None);
         let paths = |json| part::<Vec<String>>(json).into_iter().map(|path| current_path(&path)).collect();
-        let backups = part::<BTreeMap<String, Value>>(&json["backups"]).into_iter();
+        let backups = part::<BTreeMap<String, String>>(&json["backups"]).into_iter();
         let moved = |entry: Entry| Entry { step: current_path(&entry.step), ..entry };
         let mut contents = Contents {
             entries: entries.into_iter().flatten().map(moved).collect(),

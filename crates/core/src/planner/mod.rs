@@ -16,8 +16,8 @@ mod tests;
 pub(crate) mod write;
 
 pub use account::Account;
-pub(crate) use found::{Found, holds_data};
+pub(crate) use found::Found;
 pub(crate) use intent::{Intent, Ownership, PathMap, Retention, Want};
-pub(crate) use inventory::{Entry, Inventory, Remembered};
+pub(crate) use inventory::{Contents, Entry, Inventory, Remembered};
 pub(crate) use names::{Handover, Name, Names, Wait};
 pub(crate) use owner::{Owner, text};

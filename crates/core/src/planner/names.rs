@@ -73,7 +73,7 @@ pub(crate) struct Conclusion {
 #[derive(Debug)]
 struct Offer {
     name: Name,
-    /// The steps that manage its kind too.
+    /// The steps and nodes that manage its kind.
     others: Vec<String>,
 }
 
@@ -94,8 +94,10 @@ pub(crate) struct Names {
     wants: PathMap<Want>,
     retention: PathMap<Retention>,
     claims: BTreeMap<Name, String>,
-    /// The names that nodes are known to want before they run, and the path of each.
+    /// The names that pending paths are known to want although they have not claimed them.
     expected: BTreeMap<Name, String>,
+    /// The pending paths that have an object.
+    holders: BTreeSet<String>,
     /// The path that each object was written for, by UID.
     written: BTreeMap<String, String>,
     waits: BTreeMap<String, Wait>,
@@ -167,6 +169,10 @@ impl Names {
         self.expected.insert(name, path.into());
     }
 
+    pub(crate) fn note_holder(&mut self, path: &str) {
+        self.holders.insert(path.into());
+    }
+
     pub(crate) fn may_take(&self, wait: &Wait) -> bool {
         self.unreadable.is_none()
             && !self.is_retained_against(wait)
@@ -195,7 +201,7 @@ impl Names {
         self.waits.get(path).map(|wait| &*wait.holder)
     }
 
-    /// Why an object that its path has given up must stay for now. `others` are the steps that may yet want it.
+    /// Why an object that its path has given up must stay for now. `others` are the paths that may yet want it.
     pub(crate) fn withholds(&self, found: &Found, name: &Name, others: &[String]) -> Option<String> {
         let (object, uid) = (&found.object, found.object.uid());
         if let Some(path) = self.wanted_by(name) {
@@ -207,12 +213,19 @@ impl Names {
         if self.handed_over.takeable.contains(uid) {
             return Some(format!("{object} stays, since another step or node wants its name"));
         }
-        let other = others.iter().find(|scope| self.want(scope) == Want::Pending)?;
+        let other = others.iter().find(|other| self.is_undecided(other))?;
         Some(format!("{object} stays until {other} has said whether it wants it"))
     }
 
     pub(crate) fn was_found_removable(&self, uid: &str) -> bool {
         self.handed_over.removable.contains(uid)
+    }
+
+    /// Whether a step or node might yet want any name.
+    fn is_undecided(&self, path: &str) -> bool {
+        self.want(path) == Want::Pending
+            && !self.holders.contains(path)
+            && !self.claims.values().chain(self.expected.values()).any(|it| it == path)
     }
 
     /// The path that wants `name`, and does not have it yet.
@@ -247,7 +260,7 @@ impl Names {
 
         let (taken, left): (Vec<_>, Vec<_>) = self.offers.iter().partition(|(uid, _)| self.is_written(uid));
         let is_free = |(_, Offer { name, others }): &(&String, &Offer)| {
-            self.wanted_by(name).is_none() && others.iter().all(|scope| self.want(scope) != Want::Pending)
+            self.wanted_by(name).is_none() && !others.iter().any(|other| self.is_undecided(other))
         };
         handover.removable = left.into_iter().filter(is_free).map(|(uid, _)| uid.clone()).collect();
         let Handover { takeable, removable } = &self.handed_over;

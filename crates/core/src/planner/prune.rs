@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Account, Entry, Found, Name, Names, Owner, PathMap, Retention, Want, holds_data};
+use super::{Account, Entry, Found, Name, Names, Owner, PathMap, Retention, Want};
 use crate::object::{Kind, mark::Mark};
 
 /// One entry, and the place of the snapshot that has its objects.
@@ -37,7 +37,7 @@ pub(crate) struct Facts<'a, 'e> {
     pub(crate) in_use: &'a PathMap<bool>,
     /// The paths for which the inventory has a wish to retain.
     pub(crate) retained: &'a BTreeSet<String>,
-    /// The other steps that manage a kind.
+    /// The steps and nodes that manage a kind.
     pub(crate) others: &'a (dyn Fn(&Kind) -> Vec<String> + Sync),
     /// The teardown order of an object.
     pub(crate) order: fn(&Found) -> u32,
@@ -106,7 +106,7 @@ pub(crate) fn decide<'e>(facts: &Facts<'_, 'e>, names: &Names) -> Decision<'e> {
     for external in facts.externals.iter().filter(|external| names.want(external.path) == Want::Unwanted) {
         let (order, removal) = match external.order {
             _ if !is_unwanted(external.path) => continue,
-            _ if names.unreadable.is_some() => {
+            _ if names.unreadable.is_some() && !facts.owner.is_terminating => {
                 plan.waiting.clone_from(&names.unreadable);
                 continue;
             }
@@ -140,7 +140,7 @@ fn withholds(facts: &Facts<'_, '_>, names: &Names, found: &Found, plan: &mut Pla
     let location = facts.locations.iter().find(|location| location.place == found.place);
     let name = Name::new(location.map_or(&Account::Operator, |at| &at.entry.account), kind, object.key());
     // An object that moves to a later step must not be deleted and made anew, if that would lose something.
-    let others = if holds_data(kind) { (facts.others)(kind) } else { Vec::new() };
+    let others = if found.holds_data() || kind.is("", "Secret") { (facts.others)(kind) } else { Vec::new() };
     let why = names.withholds(found, &name, &others);
     if why.is_some() || names.was_found_removable(object.uid()) {
         plan.offers.push((object.uid().into(), name, others));
@@ -149,7 +149,14 @@ fn withholds(facts: &Facts<'_, '_>, names: &Names, found: &Found, plan: &mut Pla
 }
 
 fn removal<'a>(facts: &Facts<'_, '_>, names: &Names, found: &Arc<Found>) -> Removal<'a> {
+    let is_original = |other: &Arc<Found>| other.path == found.path && !other.is_backup();
     match retention(names, facts.retained, found) {
+        // A backup is worth keeping only while it alone has the values.
+        _ if found.is_backup()
+            && (names.want(&found.path) == Want::Written || facts.objects.iter().any(is_original)) =>
+        {
+            Removal::Delete(found.clone())
+        }
         // Someone who takes the reference away means to keep the object.
         Retention::No if !facts.owner.is_orphaning && !found.provenance.is_orphaned() => {
             Removal::Delete(found.clone())
@@ -161,7 +168,6 @@ fn removal<'a>(facts: &Facts<'_, '_>, names: &Names, found: &Arc<Found>) -> Remo
 /// Whether an object is retained: by its mark, by this pass's wish, or else by the last wish that was seen.
 fn retention(names: &Names, stored: &BTreeSet<String>, found: &Found) -> Retention {
     match names.retention(&found.path) {
-        _ if found.is_backup() => Retention::No,
         _ if found.is_retained() || stored.contains(&found.path) => Retention::Yes,
         wish => wish,
     }

@@ -69,7 +69,7 @@ fn table(handover: Handover) -> Names {
 }
 
 fn kinds() -> impl Strategy<Value = Kind> {
-    prop_oneof![Just("v1/Secret"), Just("v1/Service"), Just("apps/v1/StatefulSet")]
+    prop_oneof![Just("v1/Secret"), Just("v1/Service"), Just("db.example/v1/Database")]
         .prop_map(|kind| kind.parse().unwrap())
 }
 
@@ -255,6 +255,7 @@ impl Wish {
             own: &own,
             holder: holder.as_deref(),
             is_confirmed: self.is_confirmed,
+            inventory: &Contents { retained: self.step.stored_wishes(), ..Contents::default() },
             accepts: &|_| true,
         };
         check(&facts, &self.step.names())
@@ -305,6 +306,7 @@ impl Row {
                 own: &own,
                 holder: holder.as_deref(),
                 is_confirmed: true,
+                inventory: &Contents::default(),
                 accepts: &|_| false,
             };
             match write::decide(&facts, names) {
@@ -418,7 +420,7 @@ proptest! {
             prop_assert!(mark.is_some_and(|mark| mark.retain && !mark.referenced));
         }
         if let (Holder::Other(is_marked), Decision::Update { .. }) = (wish.holder, wish.decide()) {
-            prop_assert!(wish.retain || (!is_marked && step.path("q").wish == Retention::No));
+            prop_assert!(wish.retain || (!is_marked && step.path("q").wish == Retention::No && !step.path("q").is_wish_stored));
         }
     }
 
@@ -448,7 +450,7 @@ proptest! {
             (Replacement::of(facts, names, is_taken, recreate), is_source)
         });
         let (Some(replacement), kind) = (replacement, &wish.step.kind) else { return Ok(()) };
-        prop_assert!((recreates || (is_taken && !holds_data(kind))) && !wish.retain && !wish.step.is_unreadable);
+        prop_assert!((recreates || (is_taken && kind.is_built_in())) && !wish.retain && !wish.step.is_unreadable);
         let backup = replacement.backup(kind, is_harmonized);
         prop_assert_eq!(backup != Backup::None, is_source && (wish.reads_live || is_harmonized));
         prop_assert!(backup != Backup::Inventory || !kind.is("", "Secret"));
@@ -499,7 +501,7 @@ proptest! {
         for (index, path) in PATHS.into_iter().enumerate() {
             let name = if is_stuck(index) { before[index] } else { after[index] };
             let own = row.own(path);
-            let is_settled = refusals.is_empty() || !holds_data(&kind);
+            let is_settled = refusals.is_empty() || kind.is("", "Service");
             prop_assert!(own.len() == name.iter().len() || !is_settled, "{} has {:?}", path, own);
             prop_assert!(name.is_none_or(|name| row.objects[name].path == path));
             if let (Some(name), Some(_)) = (name, before[index]) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Found, Intent, Name, Names, Owner, Wait, holds_data};
+use super::{Contents, Found, Intent, Name, Names, Owner, Wait};
 use crate::{
     object::{
         Key, Kind,
@@ -32,6 +32,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) holder: Option<&'a Found>,
     /// Whether the server has confirmed `own`.
     pub(crate) is_confirmed: bool,
+    pub(crate) inventory: &'a Contents,
     /// The step's `adopt`.
     pub(crate) accepts: &'a (dyn Fn(&Found) -> bool + Sync),
 }
@@ -84,7 +85,7 @@ pub(crate) fn decide(facts: &Facts<'_>, names: &Names) -> Decision {
                 name: Name::new(owner.account, intent.kind, key.clone()),
                 uid: holder.object.uid().into(),
                 holder: holder.path.clone(),
-                is_retained: holder.is_retained(),
+                is_retained: holder.is_retained() || facts.inventory.retained.contains(&holder.path),
                 keeps_retained: (intent.retain || is_in_set) && is_harmless,
                 carries_values,
                 keeps_content: is_in_set && keeps_content(),
@@ -92,7 +93,7 @@ pub(crate) fn decide(facts: &Facts<'_>, names: &Names) -> Decision {
             if !names.may_take(&wait) {
                 return Decision::Wait(Box::new(wait), moves(facts));
             }
-            !carries_values || (holds_data(intent.kind) && keeps_content())
+            !carries_values || (holder.holds_data() && keeps_content())
         }
         false if !owner.may_adopt(holder, facts.mark, || (facts.accepts)(holder)) => {
             return Decision::Stranger;
@@ -108,8 +109,12 @@ fn moves(facts: &Facts<'_>) -> u32 {
     let is_holder =
         |found: &Found| facts.holder.is_some_and(|holder| holder.object.uid() == found.object.uid());
     let had = facts.own.iter().find(|found| is_holder(found)).map(|found| found.moves());
-    let others = facts.own.iter().filter(|found| !is_holder(found)).map(|found| found.moves()).max();
-    let carries = facts.reads_live || facts.current.is_some_and(Found::is_backup);
+    // The write must get past a backup, since only a write shows that the object is still there.
+    let has_stored_backup = facts.inventory.backups.contains_key(facts.intent.path);
+    let others = facts.own.iter().filter(|found| !is_holder(found));
+    let others = others.map(|found| found.moves().saturating_add(found.is_backup().into()));
+    let others = others.chain(had.filter(|_| has_stored_backup).map(|had| had.saturating_add(1))).max();
+    let carries = facts.reads_live || has_stored_backup || facts.own.iter().any(|found| found.is_backup());
     match others {
         Some(most) if carries && had.is_none_or(|had| had < most) => most.saturating_add(1),
         _ => had.unwrap_or(0),
@@ -125,6 +130,12 @@ pub(crate) enum Backup {
     Copy,
     /// Store it in the inventory.
     Inventory,
+}
+
+impl Backup {
+    pub(crate) fn of(kind: &Kind) -> Self {
+        if kind.is("", "Secret") || kind.is("", "ConfigMap") { Self::Copy } else { Self::Inventory }
+    }
 }
 
 /// How to replace a holder that the server will not update.
@@ -147,7 +158,7 @@ impl Replacement {
         let Facts { intent, current, reads_live, .. } = *facts;
         let holder = facts.holder.filter(|holder| !holder.is_retained() && !intent.retain)?;
         // Its former path would have deleted it, so taking it over must not leave us with its immutable fields.
-        let taken = (is_taken && !holds_data(intent.kind)).then_some(Propagation::Background);
+        let taken = (is_taken && !holder.holds_data()).then_some(Propagation::Background);
         let propagation = recreate.or(taken).filter(|_| names.unreadable.is_none())?;
         let is_source =
             !is_taken && current.is_some_and(|current| current.object.uid() == holder.object.uid());
@@ -158,8 +169,7 @@ impl Replacement {
     pub(crate) fn backup(self, kind: &Kind, is_harmonized: bool) -> Backup {
         match self.is_source && (self.reads_live || is_harmonized) {
             false => Backup::None,
-            true if kind.is("", "Secret") || kind.is("", "ConfigMap") => Backup::Copy,
-            true => Backup::Inventory,
+            true => Backup::of(kind),
         }
     }
 }

@@ -2,6 +2,9 @@
 
 use k8s_openapi::api::core::v1::Namespace;
 
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use kelson_tests::workloads::stateful_set;
+
 use super::*;
 
 #[test]
@@ -102,4 +105,101 @@ fn nothing_is_deleted_for_an_owner_whose_orphan_annotation_the_cache_has_yet_to_
     );
     stage.rest();
     assert_eq!(stage.names::<ConfigMap>(), ["a-map"]);
+}
+
+#[test]
+fn a_claim_stays_for_a_later_step_that_holds_only_while_that_has_none_of_its_own() {
+    let stage = Stage::new("x y z hold", || {
+        let ids =
+            |app: &App| ["x", "y", "z"].into_iter().filter(|id| is_on(&app.spec, id)).collect::<Vec<_>>();
+        let set =
+            ChildSet::new("set", move |_, app: &App| Ok(ids(app).into_iter().map(|id| (id, claim(id)))));
+        let later = |_: &Context, app: &App| match is_on(&app.spec, "hold") {
+            true => Ok(Desired::hold("not now")),
+            false => Ok(Desired::Object(claim("later"))),
+        };
+        sequence![set, Child::<App, Claim>::new("later", later)]
+    });
+    stage.set("x y hold");
+    assert_eq!(
+        stage.state(),
+        "False Waiting: PersistentVolumeClaim default/z stays until later has said whether it wants it"
+    );
+    stage.set("x y");
+    stage.set("x hold");
+    assert_eq!(stage.names::<Claim>(), ["later", "x"]);
+}
+
+#[test]
+fn a_claim_that_a_member_holds_on_is_not_deleted() {
+    let stage = Stage::new("id=p size=2Gi", || {
+        ChildSet::<App, Claim>::new("set", |cx, app: &App| {
+            let (id, size) = (knob(&app.spec, "id").unwrap(), knob(&app.spec, "size").unwrap());
+            let had = cx
+                .live_set::<Claim>()?
+                .get(&id)
+                .map(|it| json!(it)["spec"]["resources"]["requests"]["storage"].clone());
+            let mut wanted = json!(claim("data"));
+            wanted["spec"]["resources"]["requests"]["storage"] = json!(size);
+            let desired: Desired<Claim> = match had {
+                Some(had) if had != size => Desired::hold("cannot resize"),
+                _ => Desired::Object(from_value(wanted)?),
+            };
+            Ok(vec![(id, desired)])
+        })
+    });
+    let before = stage.uid::<Claim>("data");
+    assert!(before.is_some(), "precondition");
+    stage.set("id=q size=1Gi");
+    assert_eq!(stage.uid::<Claim>("data"), before);
+}
+
+#[test]
+fn a_claim_that_a_waiting_node_wants_is_not_deleted() {
+    let stage = Stage::new("", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let server = b.manage("server", (), |scope, ()| Ok(workload::<Deployment>(scope.labels())));
+            b.manage("old", (), |_, ()| Ok(claim("data"))).when(|spec| !is_on(spec, "on"));
+            b.manage("new", server, |_, _| Ok(claim("data"))).when(|spec| is_on(spec, "on"));
+        });
+        block.mount("db", spec)
+    });
+    let before = stage.uid::<Claim>("data");
+    assert!(before.is_some(), "precondition");
+    stage.set("on");
+    assert_eq!(stage.uid::<Claim>("data"), before);
+}
+
+#[test]
+fn a_gate_that_waits_for_the_old_stateful_set_to_go_opens() {
+    let stage = Stage::new("", || {
+        let child = |name: &'static str, wanted: bool| {
+            Child::new(name, move |_, app: &App| {
+                Ok((is_on(&app.spec, "on") == wanted).then(|| stateful_set(1, "1Gi", "Filesystem")))
+            })
+        };
+        let gate = step("gate", async |cx, app: &mut App| {
+            let old = cx.track_and_get::<StatefulSet>("a-old").await?;
+            Ok(if is_on(&app.spec, "on") && old.is_some() { Outcome::halt() } else { Outcome::done() })
+        });
+        sequence![child("old", false), gate, child("new", true)]
+    });
+    stage.set("on");
+    assert_eq!(stage.names::<StatefulSet>(), ["a-new"], "{}", stage.state());
+}
+
+#[test]
+fn an_undecodable_neighbour_does_not_hold_a_deleted_owner() {
+    async fn count(cx: &Context, _: &mut App) -> Result {
+        cx.track_and_list::<App>(Lookup::within("other")).await.map(drop)
+    }
+    let stage = Stage::new("", || {
+        let bucket =
+            Block::<()>::new(|b| _ = b.external("bucket", Bucket::default())).mount("m", |_: &App| ());
+        sequence![step("count", count).during_teardown(), bucket]
+    });
+    stage.apply_json(json!({"apiVersion": "tree.test/v1", "kind": "App", "metadata": {"name": "peer", "namespace": "other"},
+        "spec": {"value": "", "items": [], "on": false, "peer": "no address"}}));
+    stage.rest();
+    stage.remove(Propagation::Background);
 }

@@ -94,3 +94,26 @@ fn an_unowned_child_keeps_a_reference_to_the_owner_that_its_function_gives_it() 
     assert_eq!((&*references[0].name, references[0].controller), ("a", None));
     stage.operator.assert_converged();
 }
+
+#[test]
+fn an_unlabelled_secret_that_the_owner_controls_is_not_touched() {
+    let stage = Stage::new("", || when(has_on, login("pw", "pw")));
+    let owner = stage.get::<App>("a").unwrap().controller_owner_ref(&()).unwrap();
+    stage.apply_json(json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"password": "theirs"},
+        "metadata": {"name": "tls", "namespace": "default", "ownerReferences": [owner]}}));
+    stage.set("other");
+    assert_eq!(stage.names::<Secret>(), ["tls"], "precondition");
+    stage.set("on");
+    let copied = stage.password("pw").unwrap() == b"theirs";
+    assert_eq!((stage.names::<Secret>(), copied), (items("pw tls"), false));
+}
+
+#[test]
+fn a_label_that_cannot_be_put_back_does_not_stop_the_teardown() {
+    let stage = Stage::new("", || Child::new("map", value_map).unowned());
+    let is_patch = |call: &Call| call.verb() != Verb::Delete;
+    stage.inject(Match::writes().of::<ConfigMap>().when(is_patch), Fault::error(Reason::Invalid));
+    stage.unlabel("v1/ConfigMap", "a-map", LABELS[0]);
+    stage.rest();
+    stage.remove(Propagation::Background);
+}

@@ -176,3 +176,27 @@ impl<I: Send + Sync> External<I> for Bucket {
         Ok(Outcome::done())
     }
 }
+
+/// Whether the knob `on` is set.
+fn has_on(_: &Context, app: &App) -> bool {
+    is_on(&app.spec, "on")
+}
+
+/// A Secret that keeps the password that it has.
+fn login(step: &'static str, name: &'static str) -> Child<App, Secret> {
+    Child::new(step, move |cx, _: &App| {
+        let data = cx.live::<Secret>()?.and_then(|live| live.data);
+        let fresh =
+            || [("password".to_string(), k8s_openapi::ByteString(cx.random_text(16).into_bytes()))].into();
+        let mut secret = Secret { data: Some(data.unwrap_or_else(fresh)), ..Secret::default() };
+        secret.metadata.name = Some(name.into());
+        Ok(secret)
+    })
+}
+
+/// A Service with one port, and `more` in its spec.
+fn service(name: &str, more: Value) -> Value {
+    let mut service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": "default"}, "spec": {"ports": [{"port": 80}]}});
+    more.as_object().unwrap().iter().for_each(|(key, value)| service["spec"][key] = value.clone());
+    service
+}

@@ -2,6 +2,9 @@
 
 use k8s_openapi::api::apps::v1::Deployment;
 
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Service};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
 
 #[test]
@@ -103,4 +106,103 @@ fn a_node_takes_a_name_from_a_mount_whose_wish_is_known_only_after_the_other_nod
         (stage.get::<ConfigMap>("x").unwrap().data, stage.state() == "True"),
         (map("outer").data, true)
     );
+}
+
+#[test]
+fn two_branches_use_one_name_for_stateful_sets_with_different_selectors() {
+    let stage = Stage::new("", || {
+        let child = |name: &'static str| {
+            Child::new(name, move |_, _: &App| {
+                let mut set = workload::<StatefulSet>(json!({"mode": name}));
+                set.metadata.name = Some("db".into());
+                Ok(set)
+            })
+        };
+        when(has_on, child("ha")).otherwise(child("single"))
+    });
+    assert_eq!(stage.state(), "True", "precondition");
+    stage.set("on");
+    assert_eq!(stage.state(), "True");
+}
+
+#[test]
+fn a_taker_that_holds_on_seeing_the_object_does_not_spin() {
+    let passes = Arc::new(AtomicUsize::new(0));
+    let shared = passes.clone();
+    let stage = Stage::new("", move || {
+        let count = stateful("count", shared.clone(), async |passes, _, _: &mut App| {
+            Ok(if passes.fetch_add(1, Ordering::Relaxed) > 200 { Outcome::halt() } else { Outcome::done() })
+        });
+        let taker = Child::<App, ConfigMap>::new("taker", |cx, app: &App| {
+            Ok(match (is_on(&app.spec, "on"), cx.live::<ConfigMap>()?) {
+                (false, _) => Desired::Absent,
+                (true, Some(live)) if live.data != map("new").data => Desired::hold("needs a migration"),
+                (true, _) => Desired::Object(named("x", "new")),
+            })
+        });
+        let giver =
+            Child::new("giver", |_, app: &App| Ok((!is_on(&app.spec, "on")).then(|| named("x", "old"))));
+        sequence![count, taker, giver]
+    });
+    stage.take_calls();
+    stage.edit_only("on");
+    stage.advance(seconds(30));
+    let passes = passes.load(Ordering::Relaxed);
+    assert!(passes < 20, "{passes} passes, {} calls in 30 s", stage.take_calls().len());
+}
+
+#[test]
+fn a_service_with_a_node_port_passes_to_an_earlier_step() {
+    let stage = Stage::new("", || {
+        let child = |name: &'static str, wanted: bool| {
+            Child::new(name, move |_, app: &App| {
+                let web =
+                    service("web", json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30080}]}));
+                Ok(Some(from_value::<Service>(web)?).filter(|_| is_on(&app.spec, "on") == wanted))
+            })
+        };
+        sequence![child("first", true), child("second", false)]
+    });
+    assert_eq!(stage.state(), "True", "precondition");
+    stage.set("on");
+    assert_eq!(stage.state(), "True");
+}
+
+#[test]
+fn shifting_the_names_of_a_set_costs_requests_in_proportion() {
+    let cost = |count: usize| {
+        let stage = Stage::new("by=0", move || {
+            ChildSet::new("set", move |cx, app: &App| {
+                let (by, live): (usize, _) =
+                    (knob(&app.spec, "by").unwrap().parse()?, cx.live_set::<ConfigMap>()?);
+                let member = |n: usize| {
+                    let data =
+                        live.get(&format!("{n:02}")).map_or(map(&n.to_string()).data, |it| it.data.clone());
+                    (format!("{n:02}"), ConfigMap { data, ..named(&format!("m{}", n + by), "") })
+                };
+                Ok((0..count).map(member).collect::<Vec<_>>())
+            })
+        });
+        stage.take_calls();
+        stage.set("by=1");
+        (stage.take_calls().len(), stage.state() == "True")
+    };
+    let (small, large) = (cost(10), cost(40));
+    assert!(large.0 < small.0 * 6 && large.1, "{small:?} {large:?}");
+}
+
+#[test]
+fn two_stateful_sets_of_a_block_swap_names() {
+    let stage = Stage::new("first=x second=y", || {
+        let block = Block::<AppSpec>::new(|b| {
+            for name in ["first", "second"] {
+                b.manage(name, (), |scope, ()| Ok(workload::<StatefulSet>(scope.labels())));
+            }
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("m", spec).rename("first", renamed("first")).rename("second", renamed("second"))
+    });
+    stage.auto_ready(seconds(1));
+    stage.set("first=y second=x");
+    assert_eq!(stage.state(), "True");
 }

@@ -107,3 +107,53 @@ fn a_child_that_becomes_retained_is_so_although_it_holds_or_fails() {
         assert_eq!(stage.get::<Claim>("data").unwrap().labels().len(), 0);
     }
 }
+
+#[test]
+fn a_wish_to_retain_covers_a_password_that_only_its_copy_has() {
+    let stage = Stage::new("name=x", generated);
+    let before = stage.password("x").unwrap();
+    stage.inject(
+        Match::verb(Verb::Patch)
+            .of::<Secret>()
+            .named("x")
+            .when(|call| call.body().is_some_and(|body| body["metadata"]["uid"].is_null())),
+        Fault::error(Reason::Internal),
+    );
+    stage.set("name=x type=example.com/other");
+    assert!(
+        stage.password("x").is_none() && stage.names::<Secret>().len() == 1,
+        "precondition {:?}",
+        stage.names::<Secret>()
+    );
+    stage.set("name=x type=example.com/other keep");
+    stage.remove(Propagation::Background);
+    let left: Vec<_> = stage.names::<Secret>().iter().filter_map(|name| stage.password(name)).collect();
+    assert_eq!(left, [before]);
+}
+
+#[test]
+fn a_stored_wish_wins_over_a_takeover() {
+    let stage = Stage::new("", || {
+        let store = Block::<bool>::new(|b| {
+            _ = b.manage("data", (), |_, ()| Ok(claim("data"))).retain_if(|keep| *keep)
+        });
+        let scratch =
+            Child::new("scratch", |_, app: &App| Ok(is_on(&app.spec, "off").then(|| claim("data"))));
+        sequence![
+            scratch,
+            store.mount("db", |app: &App| (!is_on(&app.spec, "off")).then(|| is_on(&app.spec, "keep")))
+        ]
+    });
+    let is_mark = |call: &Call| call.body().is_some_and(|body| body.to_string().contains("retain"));
+    let refusal = stage.inject(Match::writes().of::<Claim>().when(is_mark), Fault::error(Reason::Internal));
+    stage.set("keep");
+    assert!(
+        format!("{:?}", stage.get::<App>("a").unwrap().annotations()).contains("retained"),
+        "precondition"
+    );
+    stage.set("off");
+    refusal.remove();
+    stage.rest();
+    stage.remove(Propagation::Background);
+    assert_eq!(stage.names::<Claim>(), ["data"]);
+}

@@ -77,3 +77,26 @@ fn a_retained_password_can_be_renamed_and_named_back() {
     stage.set("name=x keep");
     assert_eq!((stage.password("x"), stage.state() == "True"), (before, true));
 }
+
+#[test]
+fn the_search_for_a_password_reads_no_strangers_body() {
+    let stage = Stage::new("", || when(has_on, login("pw", "pw")));
+    stage.set("on");
+    let lists = stage.operator.calls(Match::verb(Verb::List).of::<Secret>());
+    let is_wide = |query: &&kelson::port::Query| query.labels.matches(&Default::default());
+    let wide: Vec<_> =
+        lists.iter().filter_map(Call::query).filter(is_wide).map(|query| query.metadata_only).collect();
+    assert_eq!(wide, [true]);
+}
+
+#[test]
+fn a_password_that_both_branches_want_survives_with_its_claim() {
+    let stage = Stage::new("", || {
+        let data = |name| Child::new(name, |_, _: &App| Ok(claim("data")));
+        when(has_on, sequence![login("p1", "pw"), data("d1")])
+            .otherwise(sequence![login("p2", "pw"), data("d2")])
+    });
+    let before = (stage.uid::<Claim>("data"), stage.password("pw"));
+    stage.set("on");
+    assert_eq!((stage.uid::<Claim>("data"), stage.password("pw")), before);
+}

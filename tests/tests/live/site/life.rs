@@ -150,6 +150,7 @@ async fn a_new_site_costs_four_writes_and_no_read() {
     let plane = ControlPlane::shared();
     let home = plane.namespace("cost").await;
     let (account, audit) = (home.examples_account("counted").await, plane.audit());
+    plane.install_example_crds().await;
     let flags = ["run", "--only", "site", "--namespace", home.name(), "--metrics-addr", "127.0.0.1:0"];
     let spec = json!({"image": "nginx:1", "expose": true, "pages": {"index.html": "hello"}});
     home.apply(json!({"apiVersion": "demo.kelson.example/v1", "kind": "Site", "metadata": {"name": "a"}, "spec": spec}))

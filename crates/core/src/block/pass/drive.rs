@@ -14,7 +14,7 @@ use crate::{
         schedule::{self, State, Vertex},
     },
     object::{Key, name},
-    planner::{Name, Names, Want, holds_data},
+    planner::{Name, Names, Want},
     step::{Context, Error, Outcome, Result},
 };
 
@@ -168,7 +168,7 @@ impl<'a> BlockPass<'a> {
             let name = |namespace| Name::new(self.cx.account(), &objects.kind, Key::new(namespace, &text));
             names.claim(name(None), path).map_err(name_clash)?;
             // The node may not get to run, and an object that has this name must be there for it when it does.
-            if renamed.is_some() && holds_data(&objects.kind) {
+            if renamed.is_some() {
                 [None, owner.namespace()]
                     .map(name)
                     .into_iter()

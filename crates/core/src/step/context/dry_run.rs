@@ -50,15 +50,10 @@ impl Context {
     }
 
     /// The values of the owner's Secrets, and of those that a plan has sent.
-    pub(super) fn known_secrets(&self) -> SecretValues {
+    pub(crate) fn known_secrets(&self) -> SecretValues {
         let mut secrets = self.pass.state.lock().planned_secrets.clone();
         self.own_secrets().iter().for_each(|secret| secrets.learn(&json(Some(secret))));
         secrets
-    }
-
-    /// Whether `text` has a value of one of the owner's Secrets in it.
-    pub(crate) fn has_secret_values(&self, text: &str) -> bool {
-        self.known_secrets().mask(text) != text
     }
 
     /// The cached Secrets that the owner manages or tracks.
