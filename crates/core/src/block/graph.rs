@@ -126,6 +126,11 @@ impl Spec {
         }
     }
 
+    /// Whether its objects may be retained.
+    pub(super) fn has_wish(&self) -> bool {
+        self.objects().is_some_and(|objects| objects.retain.is_some())
+    }
+
     /// How many nodes follow that belong to it.
     pub(super) fn span(&self) -> usize {
         if let Work::Input { span, .. } = self.work { span } else { 0 }

@@ -1,6 +1,7 @@
 use std::{marker::PhantomData, sync::Arc};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::{
     Block, BlockReport, IntoInput,
@@ -124,6 +125,16 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
         let above = self.name.as_ref().and_then(|name| setup.path().strip_suffix(name.as_str()));
         let parent = above.unwrap_or(setup.path()).trim_end_matches('/').to_owned();
         self.layout.setup(setup, &parent);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(async move {
+            if !self.layout.has_wishes() {
+                return Ok(());
+            }
+            let applier = self.layout.applier(cx).await?;
+            BlockPass::new(cx, &self.layout, &applier, Arc::new(owner.clone())).retain_only().await
+        })
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::{Context, Outcome, Result, Setup};
 
@@ -52,6 +53,12 @@ pub trait Step<P>: Send + Sync + 'static {
         let _ = setup;
     }
 
+    /// Runs in place of `reconcile` when an earlier step has stopped the pass, and only makes wishes to retain hold.
+    #[doc(hidden)]
+    fn retain_skipped<'a>(&'a self, _: &'a Context, _: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
     /// Moves the world towards what `owner` asks for.
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome>;
 }
@@ -64,6 +71,10 @@ impl<P: Send + 'static> Step<P> for Box<dyn Step<P>> {
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
         (**self).setup(setup);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        (**self).retain_skipped(cx, owner)
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -1,5 +1,6 @@
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
+use futures::FutureExt;
 use tracing::Instrument;
 
 use super::{Context, Outcome, Result, Setup, Step};
@@ -75,6 +76,14 @@ impl<P: Send + 'static> Nested<P> {
         }
         cx.refresh(owner);
         result.map_err(|error| error.at(&self.path))
+    }
+
+    /// See [`Step::retain_skipped`]. The step's functions may count on what the earlier steps check, so a panic in one
+    /// only means that its wish is not known.
+    pub(crate) async fn retain_skipped(&self, cx: &Context, owner: &mut P) -> Result {
+        let cx = cx.enter(&self.path, &self.slot);
+        let retained = AssertUnwindSafe(self.step.retain_skipped(&cx, owner)).catch_unwind().await;
+        retained.unwrap_or(Ok(())).map_err(|error| error.at(&self.path))
     }
 
     /// Has the step remove what it made although the owner lives on, and removes its conditions.

@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::step::{Context, Error, Nested, Outcome, Result, Setup, Step};
 
@@ -43,6 +44,10 @@ impl<P: Send + 'static> Step<P> for When<P> {
                 otherwise.setup(setup);
             });
         }
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        super::sequence::retain_all([&self.then].into_iter().chain(&self.otherwise), cx, owner)
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

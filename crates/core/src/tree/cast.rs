@@ -1,6 +1,7 @@
 use std::any::type_name;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, to_value};
 
@@ -34,6 +35,13 @@ where
     fn setup(&mut self, setup: &mut Setup<'_>) {
         setup.label("cast");
         self.0.setup(setup);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(async move {
+            let Ok(mut duck) = read::<D>(to_value(&*owner)?) else { return Ok(()) };
+            self.0.retain_skipped(cx, &mut duck).await
+        })
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

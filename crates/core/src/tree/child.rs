@@ -1,5 +1,8 @@
 use async_trait::async_trait;
-use futures::{FutureExt, future::ready};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
 use serde_json::Value;
 
 use super::{
@@ -89,6 +92,10 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for Child<P, T> {
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
         self.child.setup(setup, "child", self.reflect.is_some());
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, _: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(self.child.retain_skipped(cx))
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -121,6 +121,10 @@ impl ChildOptions {
         Ok(applier)
     }
 
+    pub(super) async fn retain_skipped(&self, cx: &Context) -> Result {
+        if self.retain { self.applier(cx, &|_| false).await?.postpone().await } else { Ok(()) }
+    }
+
     pub(super) fn path(&self) -> &str {
         &self.scope[0]
     }

@@ -1,7 +1,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use futures::{FutureExt, future::ready};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
 
 use super::{
     Report,
@@ -98,6 +101,10 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for ChildSet<P, T> {
 
     fn setup(&mut self, setup: &mut Setup<'_>) {
         self.child.setup(setup, "child set", self.reflect.is_some());
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, _: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(self.child.retain_skipped(cx))
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use kube_core::ObjectMeta;
 
 use crate::step::{Account, Context, Nested, Outcome, Result, Setup, Step, Trust};
@@ -92,6 +93,14 @@ impl<P: Send + 'static> Step<P> for WithConfig<P> {
         }
         setup.trusting(trust.clone());
         self.step.setup(setup);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(async move {
+            let Ok(account) = (self.choose)(cx, owner) else { return Ok(()) };
+            let cx = cx.acting_as(account.or_namespace(cx.key().namespace()), self.trust.clone());
+            self.step.retain_skipped(&cx, owner).await
+        })
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

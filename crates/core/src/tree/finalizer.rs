@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::step::{Context, Nested, Outcome, Result, Setup, Step};
 
@@ -23,6 +24,10 @@ impl<P: Send + 'static> Step<P> for WithFinalizer<P> {
         setup.label("with finalizer");
         setup.finalizer(&self.finalizer);
         self.step.setup(setup);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(self.step.retain_skipped(cx, owner))
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::step::{Context, Error, Nested, Outcome, Result, Setup, Step};
 
@@ -29,6 +30,10 @@ impl<P: Send + 'static> Step<P> for Recover<P> {
     fn setup(&mut self, setup: &mut Setup<'_>) {
         setup.label("recover");
         self.step.setup(setup);
+    }
+
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(self.step.retain_skipped(cx, owner))
     }
 
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {

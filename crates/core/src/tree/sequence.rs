@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::step::{Context, Error, Nested, Outcome, Result, Setup, Step};
 
@@ -75,14 +76,35 @@ impl<P: Send + 'static> Step<P> for Sequence<P> {
         self.steps.iter_mut().for_each(|step| step.setup(setup));
     }
 
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        retain_all(self.steps.iter(), cx, owner)
+    }
+
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let mut all = Ok(Outcome::done());
-        for step in &self.steps {
+        let (mut all, mut steps) = (Ok(Outcome::done()), self.steps.iter());
+        for step in steps.by_ref() {
             all = Error::gather([all, step.run(cx, owner).await]);
             if !self.always && !all.as_ref().is_ok_and(|outcome| !outcome.is_halted()) {
                 break;
             }
         }
-        all
+        if steps.len() == 0 || all.as_ref().is_err_and(Error::is_conflict) {
+            return all;
+        }
+        Error::gather([all, retain_all(steps, cx, owner).await.map(Outcome::from)])
     }
+}
+
+pub(super) fn retain_all<'a, P: Send + 'static>(
+    steps: impl Iterator<Item = &'a Nested<P>> + Send + 'a,
+    cx: &'a Context,
+    owner: &'a mut P,
+) -> BoxFuture<'a, Result> {
+    Box::pin(async move {
+        let mut results = Vec::new();
+        for step in steps {
+            results.push(step.retain_skipped(cx, owner).await.map(Outcome::from));
+        }
+        Error::gather(results).map(drop)
+    })
 }

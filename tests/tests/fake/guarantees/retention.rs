@@ -157,3 +157,35 @@ fn a_stored_wish_wins_over_a_takeover() {
     stage.remove(Propagation::Background);
     assert_eq!(stage.names::<Claim>(), ["data"]);
 }
+
+fn check() -> impl Step<App> {
+    step(
+        "check",
+        async |_, app: &mut App| if is_on(&app.spec, "fail") { Err(Error::terminal("no")) } else { Ok(()) },
+    )
+}
+
+#[test]
+fn a_wish_to_retain_holds_behind_a_step_that_fails() {
+    let stage = Stage::new("", || {
+        let store =
+            Block::<bool>::new(|b| _ = b.claim("data", |_| block::Claim::new("1Gi")).retain_if(|keep| *keep));
+        sequence![check(), store.mount("db", |app: &App| is_on(&app.spec, "keep"))]
+    });
+    stage.set("fail");
+    stage.set("fail keep");
+    stage.remove(Propagation::Foreground);
+    assert_eq!(stage.names::<Claim>(), ["a-db-data"]);
+}
+
+#[test]
+fn a_child_that_becomes_retained_is_so_behind_a_step_that_fails() {
+    let stage = Stage::new("", || sequence![check(), Child::new("data", |_, _: &App| Ok(claim("data")))]);
+    stage.set("fail");
+    stage.operator.crash();
+    let _operator = stage
+        .run(|| controller(sequence![check(), Child::new("data", |_, _: &App| Ok(claim("data"))).retain()]));
+    stage.rest();
+    stage.remove(Propagation::Background);
+    assert_eq!(stage.names::<Claim>(), ["data"]);
+}

@@ -126,7 +126,7 @@ impl<'a> BlockPass<'a> {
     }
 
     /// Works out, without the cluster, the inputs that need no other node, and what is off because of them.
-    async fn resolve_inputs(&mut self) {
+    pub(super) async fn resolve_inputs(&mut self) {
         for (index, node) in self.layout.graph.nodes.iter().enumerate().skip(Layout::MOUNT) {
             match self.obstacle(index) {
                 Some(State::Off) => self.states[index] = State::Off,

@@ -7,7 +7,7 @@ use crate::{
     block::{
         builder::datum,
         describe::{Describer, Group},
-        graph::{Graph, Work},
+        graph::{Graph, Spec, Work},
         schedule::{self, Vertex},
         scope::{Call, Position},
     },
@@ -54,6 +54,11 @@ impl Layout {
             Box::pin(applier.recover(kinds.collect())).await?;
         }
         Ok(applier)
+    }
+
+    /// Whether some node may be retained.
+    pub(in crate::block) fn has_wishes(&self) -> bool {
+        self.graph.nodes.iter().any(Spec::has_wish)
     }
 
     /// Whether the node `from` needs the node `to`, directly or not.

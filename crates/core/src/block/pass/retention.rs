@@ -14,6 +14,7 @@ use crate::{
         schedule::{Edge, State},
     },
     planner::Retention,
+    step::Result,
 };
 
 /// The value of a node, as far as it can be had without a write.
@@ -28,13 +29,19 @@ enum Guess {
 }
 
 impl BlockPass<'_> {
-    fn has_wish(&self, index: usize) -> bool {
-        self.layout.graph.nodes[index].objects().is_some_and(|objects| objects.retain.is_some())
+    /// For a block that does not get to run.
+    pub(in crate::block) async fn retain_only(&mut self) -> Result {
+        if self.applier.is_clear() {
+            return Ok(());
+        }
+        self.resolve_inputs().await;
+        self.settle_retention().await;
+        self.applier.postpone().await
     }
 
     /// Says what the pass knows of a node's retention without a guess, and returns it.
     pub(super) fn declare_retention(&self, index: usize) -> Retention {
-        if !self.has_wish(index) {
+        if !self.layout.graph.nodes[index].has_wish() {
             return Retention::No;
         }
         let nodes = &self.layout.graph.nodes;
