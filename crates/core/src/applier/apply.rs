@@ -381,6 +381,7 @@ impl Applier<'_> {
         desired: Value,
         shown: Option<&Found>,
     ) -> Round {
+        self.check_backup(target, shown)?;
         if let Some((why, pause)) = target.creation_throttled().await {
             return Ok(Some(Applied::held(None, why, Outcome::requeue_after(pause))));
         }

@@ -105,7 +105,7 @@ impl<'a> Target<'a> {
     pub(super) async fn check_creation(&self, desired: &Value, old: &RawObject, verb: &str) -> Result {
         let request = Request::new(self.served, self.key, Operation::Create(desired.clone())).dry_run();
         match self.cx.send(self.identity, request, self.path).await {
-            Err(error) if !dry_run::would_succeed(&error, &old.decode()?, self.served.plural()) => {
+            Err(error) if !dry_run::would_succeed(&error, &old.decode()?) => {
                 Err(self.failed("CreateFailed", verb, error.into()))
             }
             _ => Ok(()),

@@ -36,6 +36,10 @@ pub(super) async fn settle_vanished(cx: &Context) -> Result {
             "UpdateFailed",
             format!("cannot label {} {}: {}", object.kind.name(), object.key, error.message()),
         );
+        // Nothing may hold a teardown up for ever. It still finds the object if that has the other label.
+        if cx.is_terminating() {
+            cx.remember(|memory| memory.vanished.remove(&object));
+        }
         refused.insert(object);
     }
     Ok(())

@@ -49,7 +49,7 @@ async fn query(cx: &Context, place: &Place, query: Query) -> Result<Vec<RawObjec
 }
 
 /// The two selectors that between them find the owner's objects that have either of our labels.
-pub(super) fn selectors(cx: &Context, _: Confirmed) -> [Selector; 2] {
+pub(super) fn selectors(cx: &Context) -> [Selector; 2] {
     [
         Selector::default().equals(marks::OWNER_LABEL, cx.uid()),
         cx.env().managed.clone().absent(marks::OWNER_LABEL),
@@ -57,7 +57,7 @@ pub(super) fn selectors(cx: &Context, _: Confirmed) -> [Selector; 2] {
 }
 
 async fn list_labelled(cx: &Context, place: &Place) -> Result<Vec<RawObject>> {
-    Ok(try_join_all(selectors(cx, Confirmed::Labelled).map(|labels| list(cx, place, labels))).await?.concat())
+    Ok(try_join_all(selectors(cx).map(|labels| list(cx, place, labels))).await?.concat())
 }
 
 /// The owner's objects that have lost both labels. Of strangers' objects it reads only the metadata.
@@ -368,7 +368,9 @@ impl Applier<'_> {
         let (externals, guesses): (Vec<_>, Vec<_>) =
             guesses.into_iter().partition(|entry| entry.kind.is_none());
         // A clean-up for a node that never ran could destroy someone else's. A teardown has no other way to find out.
-        let mut found = if self.owner.is_terminating { externals } else { Vec::new() };
+        // Until then their scope counts as lost, unless a complete pass has recorded them.
+        let (mut found, unknown) =
+            if self.owner.is_terminating { (externals, Vec::new()) } else { (Vec::new(), externals) };
         for (guess, result) in
             guesses.iter().zip(join_all(guesses.iter().map(|guess| self.look_for(guess))).await)
         {
@@ -379,7 +381,8 @@ impl Applier<'_> {
         }
         let contents = &mut self.cx.pass.inventory.lock().contents;
         contents.entries.extend(found);
-        contents.lost.retain(|scope| !self.scopes.contains(scope));
+        let has_unknown = |scope: &str| unknown.iter().any(|entry| is_under(&entry.step, scope));
+        contents.lost.retain(|scope| !self.scopes.contains(scope) || has_unknown(scope));
         Ok(())
     }
 

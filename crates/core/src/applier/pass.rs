@@ -9,7 +9,7 @@ use super::{
     execute::{Target, remember_inventory, store_inventory},
     labels, name_clash,
     observe::{is_refusal, list, selectors},
-    snapshot::{Confirmed, Place},
+    snapshot::Place,
 };
 use crate::{
     manage::Options,
@@ -93,7 +93,7 @@ async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Result {
         let can_refer =
             |entry: &Entry| owner.key.namespace().is_none_or(|own| entry.namespace.as_deref() == Some(own));
         places.retain(|place| can_refer(&place.entry));
-        for labels in selectors(cx, Confirmed::Labelled) {
+        for labels in selectors(cx) {
             for place in places.iter().filter(|_| orphaned.is_none()) {
                 let listed = unless_refused(list(cx, place, labels.clone()).await)?.unwrap_or_default();
                 objects.extend(listed.iter().map(Provenance::of));

@@ -26,7 +26,7 @@ use crate::{
         prune::{self, Decision, External, Facts, Location, Plan, Removal},
     },
     port::{Delete, Measure, Propagation},
-    step::{Action, Error, Outcome, Result},
+    step::{Action, Error, Outcome, Result, Vanished},
 };
 
 /// The clean-up of an external node. It is run only if the node is in the inventory, and unwanted.
@@ -288,7 +288,12 @@ impl Applier<'_> {
         let (empty, needed): (Vec<_>, Vec<_>) =
             locations.iter().partition(|at| prune::is_empty(at, objects, gone));
         // An object that has just left the cache may only have lost its labels, which the next pass puts back.
-        if !empty.is_empty() && self.cx.recall(|memory| memory.vanished.first().map(drop)).is_some() {
+        let is_in_doubt = |object: &&Vanished| {
+            empty
+                .iter()
+                .any(|at| at.entry.kind.as_ref().is_some_and(|kind| kind.name() == object.kind.name()))
+        };
+        if self.cx.recall(|memory| memory.vanished.iter().find(is_in_doubt).map(drop)).is_some() {
             return Outcome::requeue_after(Duration::from_secs(5));
         }
         let watches = |location: &Location| self.watches(&self.place(location.place));

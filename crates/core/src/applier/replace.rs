@@ -99,6 +99,21 @@ impl Applier<'_> {
         })
     }
 
+    /// Fails if an object is about to be made without the backup that it has.
+    pub(super) fn check_backup(&self, target: &Target<'_>, shown: Option<&Found>) -> Result {
+        let is_read =
+            target.options.recreate.is_some() && Backup::of(target.served.kind()) == Backup::Inventory;
+        if !is_read
+            || shown.is_some()
+            || !self.cx.pass.inventory.lock().contents.backups.contains_key(target.path)
+        {
+            return Ok(());
+        }
+        let why = "its backup is garbled, or names a Secret's value that has gone. Restore the Secret, or take the \
+            backup out of the inventory";
+        Err(target.failed("CreateFailed", "create", Error::terminal(why).with_reason("BackupUnreadable")))
+    }
+
     /// The object that `path` had before it was deleted for its replacement.
     pub(super) fn stored_backup(&self, kind: &Kind, path: &str) -> Option<Arc<Found>> {
         let text = self.cx.pass.inventory.lock().contents.backups.get(path).cloned();

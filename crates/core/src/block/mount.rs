@@ -129,7 +129,7 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
 
     fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
         Box::pin(async move {
-            if !self.layout.has_wishes() {
+            if !self.layout.matters_when_skipped() {
                 return Ok(());
             }
             let applier = self.layout.applier(cx).await?;

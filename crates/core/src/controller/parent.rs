@@ -4,6 +4,7 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::TryFutureExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
@@ -121,8 +122,10 @@ impl<P: Object> Parent<P> {
                 false => outcome.is_finished() && !cx.pass.state.lock().is_unfinished,
             })
         };
+        let mut has_returned = false;
         let guarded = contain(async {
             let result = self.tree.run(cx, owner).await;
+            has_returned = true;
             let is_complete = is_complete(&result);
             applier::finish(cx, result, is_complete).await
         });
@@ -130,6 +133,11 @@ impl<P: Object> Parent<P> {
             || Error::transient(format!("the pass took more than {:?}", self.timeout)).with_reason(TIMED_OUT);
         let result =
             cx.env().ports.runtime.timeout(self.timeout, guarded).await.unwrap_or_else(|| Err(timed_out()));
+        if !has_returned {
+            // A panic or the timeout has cut the steps off, and is the error to report.
+            let retained = contain(self.tree.retain_skipped(cx, owner).map_ok(Outcome::from));
+            _ = cx.env().ports.runtime.timeout(self.timeout, Box::pin(retained)).await;
+        }
         let closed = applier::end(cx, &result, is_complete(&result)).await;
         Error::gather([result, closed.map(Outcome::from)])
     }

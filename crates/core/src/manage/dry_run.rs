@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::port::{ApiError, Cause, Reason};
 
-/// Whether `error` blames only what `old` takes up, and gives back when it goes: its name, its node ports, or its
-/// place in a quota on the number of `plural`.
-pub(crate) fn would_succeed(error: &ApiError, old: &Value, plural: &str) -> bool {
+/// Whether `error` blames only what `old` takes up, and gives back when it goes: its name or its node ports. A quota is
+/// never excused, since the server names only the first that is exceeded.
+pub(crate) fn would_succeed(error: &ApiError, old: &Value) -> bool {
     let ports = old["spec"]["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]);
     let ports: Vec<_> =
         ports.chain([&old["spec"]["healthCheckNodePort"]]).filter_map(Value::as_u64).collect();
@@ -15,14 +15,9 @@ pub(crate) fn would_succeed(error: &ApiError, old: &Value, plural: &str) -> bool
             .iter()
             .any(|port| cause.message == format!("Invalid value: {port}: provided port is already allocated"))
     };
-    let is_count = |item: &str| item.starts_with("count/") || item == format!("{plural}=1");
-    let requested = || {
-        error.message().split_once("exceeded quota: ")?.1.split_once(", requested: ")?.1.split(", ").next()
-    };
     match error.reason() {
         Reason::AlreadyExists => true,
         Reason::Invalid => !error.causes().is_empty() && error.causes().iter().all(is_own_port),
-        Reason::Forbidden => requested().is_some_and(|items| items.split(',').all(is_count)),
         _ => false,
     }
 }
@@ -61,16 +56,10 @@ mod tests {
                 &message,
             )
         };
-        let quota = |requested: &str| {
-            let message = format!(
-                "services \"a\" is forbidden: exceeded quota: q, requested: {requested}, used: services=1"
-            );
-            ApiError::new(Reason::Forbidden, message)
-        };
-        let excused = [port(30080), quota("services=1"), quota("count/services=1,services=1")];
-        let refused =
-            [port(3008), quota("services=1,services.loadbalancers=1"), ApiError::new(Reason::Invalid, "no")];
-        assert_eq!(excused.map(|error| would_succeed(&error, &old, "services")), [true; 3]);
-        assert_eq!(refused.map(|error| would_succeed(&error, &old, "services")), [false; 3]);
+        let quota =
+            ApiError::new(Reason::Forbidden, "exceeded quota: q, requested: services=1, used: services=1");
+        let refused = [port(3008), quota, ApiError::new(Reason::Invalid, "no")];
+        assert!(would_succeed(&port(30080), &old));
+        assert_eq!(refused.map(|error| would_succeed(&error, &old)), [false; 3]);
     }
 }

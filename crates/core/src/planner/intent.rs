@@ -68,6 +68,11 @@ impl<T: Copy> PathMap<T> {
     pub(crate) fn get(&self, path: &str) -> Option<T> {
         ancestors(path).find_map(|path| self.0.get(path)).copied()
     }
+
+    /// The paths below `path` that have a value of their own.
+    pub(crate) fn below(&self, path: &str) -> impl Iterator<Item = &str> {
+        self.0.range(format!("{path}/")..format!("{path}0")).map(|(path, _)| &**path)
+    }
 }
 
 /// `path`, and then each path above it.

@@ -213,7 +213,7 @@ impl Names {
         if self.handed_over.takeable.contains(uid) {
             return Some(format!("{object} stays, since another step or node wants its name"));
         }
-        let other = others.iter().find(|other| self.is_undecided(other))?;
+        let other = self.undecided(name, others)?;
         Some(format!("{object} stays until {other} has said whether it wants it"))
     }
 
@@ -221,16 +221,22 @@ impl Names {
         self.handed_over.removable.contains(uid)
     }
 
-    /// Whether a step or node might yet want any name.
-    fn is_undecided(&self, path: &str) -> bool {
-        self.want(path) == Want::Pending
-            && !self.holders.contains(path)
-            && !self.claims.values().chain(self.expected.values()).any(|it| it == path)
+    /// One of `others`, or a member of one, that might yet want `name`.
+    fn undecided<'a>(&'a self, name: &Name, others: &'a [String]) -> Option<&'a str> {
+        others.first()?;
+        // A path that has a Secret brings its own values to a new name. One that has a claim does not bring its data.
+        let is_provided = |path: &str| name.kind.0 == "Secret" && self.holders.contains(path);
+        let named: BTreeSet<&str> =
+            self.claims.values().chain(self.expected.values()).map(|path| &**path).collect();
+        let mut paths = others.iter().flat_map(|other| [&**other].into_iter().chain(self.wants.below(other)));
+        paths.find(|path| self.want(path) == Want::Pending && !is_provided(path) && !named.contains(path))
     }
 
-    /// The path that wants `name`, and does not have it yet.
+    /// The path that wants `name`, and does not have it yet. One whose namespace is not known yet may want it in any.
     fn wanted_by(&self, name: &Name) -> Option<&String> {
-        self.claims.get(name).or(self.expected.get(name)).filter(|path| self.want(path) == Want::Pending)
+        let anywhere = || self.expected.get(&Name { key: Key::new(None, name.key.name()), ..name.clone() });
+        let path = self.claims.get(name).or(self.expected.get(name)).or_else(anywhere);
+        path.filter(|path| self.want(path) == Want::Pending)
     }
 
     /// Notes that an object was, or would have been, withheld.
@@ -260,7 +266,7 @@ impl Names {
 
         let (taken, left): (Vec<_>, Vec<_>) = self.offers.iter().partition(|(uid, _)| self.is_written(uid));
         let is_free = |(_, Offer { name, others }): &(&String, &Offer)| {
-            self.wanted_by(name).is_none() && !others.iter().any(|other| self.is_undecided(other))
+            self.wanted_by(name).is_none() && self.undecided(name, others).is_none()
         };
         handover.removable = left.into_iter().filter(is_free).map(|(uid, _)| uid.clone()).collect();
         let Handover { takeable, removable } = &self.handed_over;

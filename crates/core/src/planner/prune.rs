@@ -140,7 +140,9 @@ fn withholds(facts: &Facts<'_, '_>, names: &Names, found: &Found, plan: &mut Pla
     let location = facts.locations.iter().find(|location| location.place == found.place);
     let name = Name::new(location.map_or(&Account::Operator, |at| &at.entry.account), kind, object.key());
     // An object that moves to a later step must not be deleted and made anew, if that would lose something.
-    let others = if found.holds_data() || kind.is("", "Secret") { (facts.others)(kind) } else { Vec::new() };
+    let has_last_values =
+        kind.is("", "Secret") && !found.is_backup() && names.want(&found.path) != Want::Written;
+    let others = if found.holds_data() || has_last_values { (facts.others)(kind) } else { Vec::new() };
     let why = names.withholds(found, &name, &others);
     if why.is_some() || names.was_found_removable(object.uid()) {
         plan.offers.push((object.uid().into(), name, others));
@@ -149,7 +151,8 @@ fn withholds(facts: &Facts<'_, '_>, names: &Names, found: &Found, plan: &mut Pla
 }
 
 fn removal<'a>(facts: &Facts<'_, '_>, names: &Names, found: &Arc<Found>) -> Removal<'a> {
-    let is_original = |other: &Arc<Found>| other.path == found.path && !other.is_backup();
+    let is_original =
+        |other: &Arc<Found>| other.path == found.path && !other.is_backup() && !other.object.is_terminating();
     match retention(names, facts.retained, found) {
         // A backup is worth keeping only while it alone has the values.
         _ if found.is_backup()

@@ -157,11 +157,13 @@ impl Replacement {
     ) -> Option<Self> {
         let Facts { intent, current, reads_live, .. } = *facts;
         let holder = facts.holder.filter(|holder| !holder.is_retained() && !intent.retain)?;
-        // Its former path would have deleted it, so taking it over must not leave us with its immutable fields.
-        let taken = (is_taken && !holder.holds_data()).then_some(Propagation::Background);
+        let is_shown = current.is_some_and(|current| current.object.uid() == holder.object.uid());
+        let is_source = is_shown && (!is_taken || reads_live);
+        // Its former path would have deleted it, so taking it over must not leave us with its immutable fields. Only a
+        // step with `recreate` reads a backup in the inventory.
+        let is_safe = !holder.holds_data() && (!is_source || Backup::of(intent.kind) == Backup::Copy);
+        let taken = (is_taken && is_safe).then_some(Propagation::Background);
         let propagation = recreate.or(taken).filter(|_| names.unreadable.is_none())?;
-        let is_source =
-            !is_taken && current.is_some_and(|current| current.object.uid() == holder.object.uid());
         Some(Self { propagation, is_source, reads_live })
     }
 

@@ -122,7 +122,12 @@ impl ChildOptions {
     }
 
     pub(super) async fn retain_skipped(&self, cx: &Context) -> Result {
-        if self.retain { self.applier(cx, &|_| false).await?.postpone().await } else { Ok(()) }
+        // That a step has its Secret lets those of other steps be pruned.
+        if self.retain || self.kind.is("", "Secret") {
+            self.applier(cx, &|_| false).await?.postpone().await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn path(&self) -> &str {

@@ -108,7 +108,7 @@ fn nothing_is_deleted_for_an_owner_whose_orphan_annotation_the_cache_has_yet_to_
 }
 
 #[test]
-fn a_claim_stays_for_a_later_step_that_holds_only_while_that_has_none_of_its_own() {
+fn a_claim_stays_for_a_later_step_that_holds_and_goes_once_that_has_a_name() {
     let stage = Stage::new("x y z hold", || {
         let ids =
             |app: &App| ["x", "y", "z"].into_iter().filter(|id| is_on(&app.spec, id)).collect::<Vec<_>>();
@@ -126,8 +126,7 @@ fn a_claim_stays_for_a_later_step_that_holds_only_while_that_has_none_of_its_own
         "False Waiting: PersistentVolumeClaim default/z stays until later has said whether it wants it"
     );
     stage.set("x y");
-    stage.set("x hold");
-    assert_eq!(stage.names::<Claim>(), ["later", "x"]);
+    assert_eq!(stage.names::<Claim>(), ["later", "x", "y"]);
 }
 
 #[test]
@@ -202,4 +201,77 @@ fn an_undecodable_neighbour_does_not_hold_a_deleted_owner() {
         "spec": {"value": "", "items": [], "on": false, "peer": "no address"}}));
     stage.rest();
     stage.remove(Propagation::Background);
+}
+
+/// A step that wants the claim `x` while the knob `on` is set.
+fn first_holder() -> impl Step<App> {
+    when(has_on, Child::new("old", |_, _: &App| Ok(claim("x"))))
+}
+
+#[test]
+fn a_claim_stays_for_a_step_that_has_another_and_has_yet_to_ask_for_it() {
+    let stage = Stage::new("on name=z", || {
+        let later = Child::new("new", |_, app: &App| {
+            knob(&app.spec, "name").map(|name| claim(&name)).ok_or(Error::terminal("no name"))
+        });
+        sequence![first_holder(), later]
+    });
+    let before = stage.uid::<Claim>("x");
+    stage.set("");
+    stage.set("name=x");
+    assert_eq!((stage.uid::<Claim>("x"), stage.names::<Claim>()), (before, items("x")));
+}
+
+#[test]
+fn a_claim_stays_for_a_member_that_holds() {
+    let stage = Stage::new("on", || {
+        let later = ChildSet::<App, Claim>::new("new", |_, app: &App| {
+            let desired =
+                if is_on(&app.spec, "hold") { Desired::hold("not yet") } else { Desired::Object(claim("x")) };
+            Ok(Vec::from_iter((!is_on(&app.spec, "on")).then_some(("a", desired))))
+        });
+        sequence![first_holder(), later]
+    });
+    let before = stage.uid::<Claim>("x");
+    stage.set("hold");
+    stage.set("");
+    assert_eq!((stage.uid::<Claim>("x"), stage.names::<Claim>()), (before, items("x")));
+}
+
+#[test]
+fn a_secret_is_pruned_although_a_skipped_step_has_one_too() {
+    let stage = Stage::new("on", || {
+        let gate = step(
+            "gate",
+            async |_, app: &mut App| if is_on(&app.spec, "on") { Ok(()) } else { Err(Error::terminal("no")) },
+        );
+        sequence![when(has_on, login("guest", "guest")), gate, login("admin", "admin"), generated()]
+    });
+    stage.set("");
+    assert_eq!(stage.names::<Secret>(), ["a-db-secret", "admin"]);
+}
+
+#[test]
+fn a_claim_in_another_namespace_stays_for_a_renamed_node_that_waits() {
+    let far = || {
+        let mut claim = claim("data");
+        claim.metadata.namespace = Some("other".into());
+        claim
+    };
+    let stage = Stage::new("on", move || {
+        let block = Block::<AppSpec>::new(|b| {
+            let gate = b.manage("gate", (), |scope, ()| match is_on(scope.input(), "hold") {
+                true => Err(Error::terminal("no")),
+                false => Ok(map("v")),
+            });
+            b.manage("data", gate, move |_, _| Ok(far()));
+        });
+        let mount = block.mount("m", spec).rename("data", |_| Some("data".into()));
+        when(has_on, Child::new("old", move |_, _: &App| Ok(far())).unowned()).otherwise(mount)
+    });
+    let uids = || stage.list::<Claim>().iter().map(ResourceExt::uid).collect::<Vec<_>>();
+    let before = uids();
+    stage.set("hold");
+    stage.set("");
+    assert_eq!((before.len(), uids()), (1, before));
 }

@@ -117,3 +117,42 @@ fn a_label_that_cannot_be_put_back_does_not_stop_the_teardown() {
     stage.rest();
     stage.remove(Propagation::Background);
 }
+
+#[test]
+fn a_plain_child_whose_label_is_refused_does_not_stop_the_teardown_of_another() {
+    let stage = Stage::new("", || sequence![Child::new("map", value_map), far()]);
+    let is_patch = |call: &Call| call.verb() == Verb::Patch;
+    stage.inject(Match::writes().of::<ConfigMap>().when(is_patch), Fault::error(Reason::Invalid));
+    stage.unlabel("v1/ConfigMap", "a-map", LABELS[2]);
+    stage.rest();
+    stage.remove(Propagation::Background);
+    assert_eq!(stage.names::<ConfigMap>(), NOTHING);
+}
+
+fn far() -> impl Step<App> {
+    Child::new("far", |_, _: &App| Ok(map_in("other", "far"))).unowned()
+}
+
+#[test]
+fn with_an_erased_inventory_an_external_node_that_has_not_run_since_is_cleaned_up() {
+    let bucket = Bucket::default();
+    let inner = bucket.clone();
+    let stage = Stage::new("", move || {
+        let gate = step(
+            "gate",
+            async |_, app: &mut App| {
+                if is_on(&app.spec, "fail") { Err(Error::terminal("no")) } else { Ok(()) }
+            },
+        );
+        let block = Block::<AppSpec>::new(|b| {
+            b.manage("secret", (), |_, ()| Ok(Secret::default())).retain_if(|spec| is_on(spec, "keep"));
+            b.external("bucket", inner.clone());
+        });
+        sequence![gate, block.mount("m", spec)]
+    });
+    stage.set("fail");
+    assert!(*bucket.0.lock());
+    stage.while_down(erase_inventory);
+    stage.remove(Propagation::Background);
+    assert!(!*bucket.0.lock());
+}

@@ -172,3 +172,19 @@ fn a_service_is_not_deleted_for_an_address_that_another_has() {
     stage.set("ip=10.96.0.10");
     assert_eq!(stage.uid::<Service>("web"), before, "{}", stage.state());
 }
+
+#[test]
+fn a_backup_that_cannot_be_read_stops_the_creation() {
+    let stage = Stage::new("replicas=3 size=1Gi", || server(Propagation::Background));
+    let refusal = stage.inject(Match::verb(Verb::Delete).once(), Fault::crash());
+    stage.set("replicas=1 size=2Gi");
+    assert_eq!((refusal.hits(), stage.names::<StatefulSet>().len()), (1, 0));
+    stage.edit("a", |app: &mut App| {
+        app.annotations_mut()
+            .values_mut()
+            .for_each(|text| *text = text.replace("Filesystem", r"\u0001gone/key/0\u0001"));
+    });
+    stage.operator.restart();
+    stage.rest();
+    assert_eq!((&*stage.state().reason, stage.names::<StatefulSet>().len()), ("BackupUnreadable", 0));
+}

@@ -189,3 +189,28 @@ fn a_child_that_becomes_retained_is_so_behind_a_step_that_fails() {
     stage.remove(Propagation::Background);
     assert_eq!(stage.names::<Claim>(), ["data"]);
 }
+
+#[test]
+fn a_wish_to_retain_holds_behind_a_step_that_panics() {
+    let stage = Stage::new("", || {
+        let fragile = step("fragile", async |_, app: &mut App| {
+            assert!(!is_on(&app.spec, "keep"), "a fault of the operator's own");
+            Ok(())
+        });
+        sequence![fragile, generated()]
+    });
+    stage.set("keep");
+    assert!(stage.get::<Secret>("a-db-secret").unwrap().owner_references().is_empty());
+}
+
+#[test]
+fn a_retained_copy_outlives_an_original_that_is_being_deleted() {
+    let stage = Stage::new("name=x", generated);
+    let before = stage.password("x");
+    stage.merge("v1/Secret", "x", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    stage.set("name=x type=example.com/other");
+    stage.set("name=x type=example.com/other keep");
+    stage.remove(Propagation::Background);
+    stage.merge("v1/Secret", "x", json!({"metadata": {"finalizers": null}}));
+    assert_eq!(stage.names::<Secret>().iter().map(|name| stage.password(name)).collect::<Vec<_>>(), [before]);
+}

@@ -100,3 +100,21 @@ fn a_password_that_both_branches_want_survives_with_its_claim() {
     stage.set("on");
     assert_eq!((stage.uid::<Claim>("data"), stage.password("pw")), before);
 }
+
+#[test]
+fn a_secret_that_is_taken_over_and_replaced_keeps_its_password() {
+    let stage = Stage::new("on", || {
+        let typed = Child::new("new", |cx, _: &App| {
+            let data = cx.live::<Secret>()?.and_then(|live| live.data);
+            let mut secret = Secret { data, type_: Some("example.com/other".into()), ..Secret::default() };
+            secret.metadata.name = Some("pw".into());
+            Ok(secret)
+        });
+        when(has_on, login("old", "pw")).otherwise(typed)
+    });
+    let before = stage.password("pw");
+    stage.set("");
+    assert!(before.is_some());
+    assert_eq!((stage.password("pw"), stage.names::<Secret>()), (before, items("pw")));
+    assert_eq!(stage.get::<Secret>("pw").unwrap().type_.unwrap(), "example.com/other");
+}

@@ -56,9 +56,10 @@ impl Layout {
         Ok(applier)
     }
 
-    /// Whether some node may be retained.
-    pub(in crate::block) fn has_wishes(&self) -> bool {
-        self.graph.nodes.iter().any(Spec::has_wish)
+    /// Whether some node may be retained, or has a Secret, which lets those of other steps be pruned.
+    pub(in crate::block) fn matters_when_skipped(&self) -> bool {
+        let has_secret = |node: &Spec| node.objects().is_some_and(|objects| objects.kind.is("", "Secret"));
+        self.graph.nodes.iter().any(|node| node.has_wish() || has_secret(node))
     }
 
     /// Whether the node `from` needs the node `to`, directly or not.

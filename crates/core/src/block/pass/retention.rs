@@ -9,7 +9,7 @@ use super::{BlockPass, run::Ran};
 use crate::{
     block::{
         builder::datum,
-        graph::Work,
+        graph::{Spec, Work},
         needs::Datum,
         schedule::{Edge, State},
     },
@@ -34,8 +34,10 @@ impl BlockPass<'_> {
         if self.applier.is_clear() {
             return Ok(());
         }
-        self.resolve_inputs().await;
-        self.settle_retention().await;
+        if self.layout.graph.nodes.iter().any(Spec::has_wish) {
+            self.resolve_inputs().await;
+            self.settle_retention().await;
+        }
         self.applier.postpone().await
     }
 

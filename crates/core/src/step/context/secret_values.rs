@@ -42,9 +42,14 @@ impl SecretValues {
         self.replace(json, |name| format!("{QUOTE}{name}{QUOTE}"))
     }
 
-    /// Undoes [`conceal`](Self::conceal), with the values that the Secrets have now. `None` if one has gone.
+    /// Undoes [`conceal`](Self::conceal), with the values that the Secrets have now. A Secret that was renamed or
+    /// recreated has another UID, so the same key of another will do. `None` if a value has gone.
     pub(crate) fn reveal(&self, text: &str) -> Option<String> {
-        let value = |name| self.0.iter().find(|known| known.2 == name).map(|known| &*known.1);
+        let value = |name: &str| {
+            let key = &name[name.find('/')?..];
+            let elsewhere = || self.0.iter().find(|known| known.2.ends_with(key));
+            self.0.iter().find(|known| known.2 == name).or_else(elsewhere).map(|known| &*known.1)
+        };
         text.split(QUOTE)
             .enumerate()
             .map(|(index, piece)| if index % 2 == 0 { Some(piece) } else { value(piece) })
@@ -93,6 +98,11 @@ mod tests {
         let concealed = secrets.conceal(json);
         assert!(!concealed.contains("hunt"), "{concealed}");
         assert_eq!(secrets.reveal(&concealed).as_deref(), Some(json));
+        let mut renamed = SecretValues::default();
+        renamed.learn(
+            &json!({"metadata": {"uid": "2"}, "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "hunt"}}),
+        );
+        assert_eq!(renamed.reveal(&concealed).as_deref(), Some(json));
         assert_eq!(SecretValues::default().reveal(&concealed), None);
     }
 }
