@@ -39,6 +39,12 @@ impl ControlPlane {
         SHARED.get_or_init(|| Self::start(&[])).as_ref().unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// A second shared one, which has a node, the scheduler and the workload controllers. Its Pods run nothing.
+    pub fn with_node() -> &'static Self {
+        static SHARED: OnceLock<Result<ControlPlane, String>> = OnceLock::new();
+        SHARED.get_or_init(|| Self::start(&["node"])).as_ref().unwrap_or_else(|error| panic!("{error}"))
+    }
+
     /// One for a test that restarts it or changes what all can see. It stops when dropped.
     pub fn private() -> Self {
         Self::start(&[]).unwrap_or_else(|error| panic!("{error}"))

@@ -6,6 +6,7 @@ mod conformance;
 mod differential;
 mod extension;
 mod harness;
+mod node;
 mod production;
 mod shop;
 mod site;
