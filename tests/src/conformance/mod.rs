@@ -15,7 +15,7 @@ pub mod workloads;
 pub mod writes;
 
 pub use session::Session;
-pub(crate) use session::{Endpoint, summary};
+pub(crate) use session::{Endpoint, complaints};
 
 /// Makes a test of each case. `$run` takes an `async fn(&Session)` and runs it in a namespace of its own.
 #[macro_export]

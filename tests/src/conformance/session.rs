@@ -169,7 +169,7 @@ impl Endpoint {
 }
 
 /// An error's reason and its distinct causes, as in `Invalid spec.selector:FieldValueInvalid`.
-pub(crate) fn summary(error: &ApiError) -> String {
+fn summary(error: &ApiError) -> String {
     let mut causes: Vec<_> =
         error.causes().iter().map(|cause| format!(" {}:{}", cause.field, cause.reason)).collect();
     causes.sort();

@@ -1,8 +1,12 @@
-//! The kinds that take part, and patterns of their objects. A few of the values are invalid.
+//! The kinds that take part, and patterns of their objects. Some of the values are invalid.
 
 use serde_json::{Value, json};
 
-use crate::conformance::samples::{DEPLOYMENT, HOLD, MAP};
+use super::{
+    dice::{any, mostly, strings},
+    pods::template,
+};
+use crate::conformance::samples::{DEPLOYMENT, GADGET, HOLD, MAP};
 
 pub(super) const WIDGET: &str = "conformance.test/v1/Widget";
 pub(super) const CLAIM: &str = "v1/PersistentVolumeClaim";
@@ -17,45 +21,10 @@ pub(super) struct Sample {
     pub(super) scales: bool,
 }
 
-fn any<const N: usize>(choices: [impl Into<Value>; N]) -> Value {
-    json!({"|": Vec::from(choices.map(Into::into))})
-}
-
-fn strings() -> Value {
-    json!({"x?": any(["1", "2"]), "y?": any(["1", "2", ""]), "z?": "1"})
-}
-
 pub(super) fn metadata() -> Value {
     json!({
         "labels?": {"watched?": "yes", "tier?": any(["web", "db"]), "bad??": "not valid"},
         "annotations?": strings(), "creationTimestamp??": null, "finalizers??": {"*": [HOLD, "conformance.test/other"]},
-    })
-}
-
-fn container(name: &str) -> Value {
-    json!({
-        "name": name,
-        "image": any(["app:1", "app:2", "app"]),
-        "args?": {"*": ["-a", "-b"]},
-        "env?": {"*": [{"name": "A", "value": any(["1", "2", ""])}, {"name": "B", "value?": "1"},
-            {"name": "C", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]},
-        "ports?": {"*": [{"containerPort": 80, "protocol?": "TCP"}, {"containerPort": 53, "protocol": "UDP"}]},
-        "resources?": {"limits?": {"cpu?": any(["1000m", "1", "0.5"]), "memory?": any(["0.5Gi", "512Mi", "1G"])},
-            "requests??": {"cpu": "750m"}},
-        "readinessProbe??": {"httpGet": {"port": 80}, "initialDelaySeconds?": any([0, 5])},
-        "volumeMounts??": [{"name": "files", "mountPath": "/files", "readOnly?": any([true, false])}],
-    })
-}
-
-fn template() -> Value {
-    json!({
-        "metadata": {"labels": {"app": "web", "tier?": "web"}, "annotations?": strings()},
-        "spec": {
-            "containers": {"*": [container("main"), container("side")]},
-            "volumes?": [{"name": "files", "configMap": {"name": any(["a", "b"])}}],
-            "nodeSelector??": strings(), "imagePullSecrets??": [], "hostNetwork??": false, "priorityClassName??": null,
-            "serviceAccountName??": "runner",
-        },
     })
 }
 
@@ -71,14 +40,14 @@ fn workload(extra: &[(&str, Value)]) -> Value {
 }
 
 fn claim_spec() -> Value {
-    json!({"accessModes": ["ReadWriteOnce"], "storageClassName??": "fast",
+    json!({"accessModes": [mostly("ReadWriteOnce", "RWO")], "storageClassName??": "fast", "volumeMode??": any(["Block", "filesystem"]),
         "resources": {"requests": {"storage": any(["1Gi", "1024Mi", "1Gi", "2Gi"])}}})
 }
 
 fn widget() -> Value {
     json!({"spec": {
         "size?": any([0, 1, 2]),
-        "colour?": {"|": ["red", "green", "red", "green", "red", null]},
+        "colour?": mostly(json!({"|": ["red", "green", "red", "green", "red", null]}), "blue"),
         "note??": {"|": [null, "short", "far too long"]},
         "steps?": {"*": ["a", "b"]},
         "tags?": {"*": ["a", "b", "c"]},
@@ -91,60 +60,132 @@ fn widget() -> Value {
     }})
 }
 
+/// An object of the CRD in `conformance/custom.yaml`, which has patterns, formats, a union and CEL rules.
+fn gadget() -> Value {
+    let member = |name: &str| json!({"name": name, "term": any([1, 1, 2])});
+    json!({"spec": {
+        "low": mostly(1, 3), "high": any([2, 4]), "owner?": mostly("someone", any(["some-one", "", "a"])),
+        "engine?": mostly("a", "b"), "size?": any(["1Gi", "1024Mi", "2Gi"]), "epoch?": any([1, 1, 2]),
+        "share?": mostly(0.5, any([0, 2])), "since?": mostly("2030-01-01T00:00:00Z", "2030-01-01"),
+        "source?": any([json!({"url": "a", "path??": "a"}), json!({"path": "a"})]),
+        "labels?": {"x?": mostly("a", "A"), "y?": "a", "z??": "a"},
+        "members?": {"*": [member("a"), member("b")]},
+    }})
+}
+
+fn services() -> [Value; 2] {
+    let dns = json!({"name": mostly("dns", "web"), "port": 53, "protocol": mostly("UDP", "udp")});
+    let named = json!({"*": [{"name": "web", "port": 80, "targetPort?": {"|": [8080, "http"]}, "protocol?": "TCP"}, dns]});
+    let plain = json!({"spec": {"ports": named, "selector?": strings(), "type?": any(["ClusterIP", "NodePort"]),
+        "sessionAffinity??": any(["ClientIP", "clientIP"])}});
+    let ports = any([json!([{"port": any([80, 80, 8080]), "nodePort??": 80}]), named]);
+    let of_any_type = any([
+        json!({"ports": ports, "selector": {"app": "web"}, "type?": "ClusterIP", "clusterIP??": "None", "externalTrafficPolicy??": "Local"}),
+        json!({"ports": ports, "selector": {"app": "web"}, "type": "NodePort", "externalTrafficPolicy?": any(["Local", "Cluster"])}),
+        json!({"ports": ports, "selector": {"app": "web"}, "type": "LoadBalancer", "externalTrafficPolicy?": "Local",
+            "loadBalancerClass??": "a", "allocateLoadBalancerNodePorts??": false}),
+        json!({"ports?": ports, "selector": {"app": "web"}, "type": "ExternalName", "externalName": mostly("a.test", "A")}),
+    ]);
+    [plain, json!({"spec": of_any_type})]
+}
+
+fn ingress() -> Value {
+    let port = any([json!({"number": 80, "name??": "web"}), json!({"name": "web"})]);
+    let backend = any([
+        json!({"service": {"name": any(["a", "b"]), "port": port}}),
+        json!({"resource": {"kind": "A", "name": "a"}}),
+    ]);
+    let route = json!({"path": mostly("/", "a"), "pathType": mostly("Prefix", "prefix"), "backend": backend});
+    json!({"spec": {"ingressClassName?": "main", "defaultBackend?": backend, "rules": [{"host?": "a.test", "http": {"paths": [route]}}]}})
+}
+
+fn policy() -> Value {
+    let selector = json!({"matchLabels?": {"app": any(["a", "b"])}, "matchExpressions??": [{"key": "a", "operator": any(["In", "Exists"])}]});
+    let peer = any([
+        json!({"podSelector": selector, "ipBlock??": {"cidr": "10.0.0.0/8"}}),
+        json!({"ipBlock": {"cidr": "10.0.0.0/8"}}),
+    ]);
+    json!({"spec": {"podSelector": selector, "policyTypes?": {"*": ["Ingress", mostly("Egress", "egress")]},
+        "ingress?": [{"from?": [peer], "ports?": [{"port": 80, "protocol??": any(["UDP", "udp"])}]}], "egress?": [{"to?": [peer]}]}})
+}
+
+/// A strategy whose other arm is `other`, and whose rolling update has these settings.
+fn strategy(other: &str, rolling: Value) -> Value {
+    any([
+        json!({"type": mostly(other, "Other"), "rollingUpdate??": rolling}),
+        json!({"type?": "RollingUpdate", "rollingUpdate?": rolling}),
+    ])
+}
+
 pub(super) fn samples() -> Vec<Sample> {
     let sample = |kind, body, status, scales| Sample { kind, body, status, scales };
+    let plain = |kind, body| sample(kind, body, Value::Null, false);
     let conditions = json!({"*": [{"type": "Ready", "status": any(["True", "False"])}, {"type": "Other", "status": "True"}]});
     let rollout =
         json!({"replicas": any([2, 3]), "readyReplicas?": any([0, 2]), "observedGeneration?": any([1, 2])});
     let mut job = template();
-    job["spec"]["restartPolicy"] = json!("Never");
-    let ports = json!({"*": [{"name": "web", "port": 80, "targetPort?": {"|": [8080, "http"]}, "protocol?": "TCP"},
-        {"name": "dns", "port": 53, "protocol": "UDP"}]});
-    let service = json!({"spec": {"ports": ports, "selector?": strings(), "type?": any(["ClusterIP", "NodePort"]),
-        "sessionAffinity??": "ClientIP"}});
+    job["spec"]["restartPolicy"] = mostly("Never", any(["OnFailure", "Always"]));
+    let margins =
+        json!({"maxSurge?": any([json!(0), json!(1), json!("50%")]), "maxUnavailable?": any([0, 1])});
     let stateful = workload(&[
         ("serviceName??", json!("web")),
+        ("podManagementPolicy??", any(["Parallel", "parallel"])),
+        ("updateStrategy?", strategy("OnDelete", json!({"partition": any([0, 1])}))),
         ("volumeClaimTemplates??", json!([{"metadata": {"name": "data"}, "spec": claim_spec()}])),
     ]);
-    let lease = json!({"spec": {"holderIdentity?": any(["a", "b", ""]), "leaseDurationSeconds?": any([15, 30]),
+    let mut daemons = workload(&[("updateStrategy?", strategy("OnDelete", margins.clone()))]);
+    daemons["spec"].as_object_mut().unwrap().remove("replicas?");
+    let lease = json!({"spec": {"holderIdentity?": any(["a", "b", ""]), "leaseDurationSeconds?": mostly(any([15, 30]), 0),
         "leaseTransitions?": any([0, 1]), "renewTime?": "2030-01-01T00:00:00.500000Z"}});
-    let secret = json!({"data?": {"x?": any(["MQ==", "Mg=="]), "y?": "MQ=="}, "stringData??": strings(), "type??": "other"});
+    let secret = json!({"data?": {"x?": any(["MQ==", "Mg=="]), "y?": "MQ==", "a/b??": "MQ=="}, "stringData??": strings(),
+        "type??": any(["other", "kubernetes.io/tls"])});
     let balancer = json!({"loadBalancer": {}, "conditions?": [{"type": "Ready", "status": any(["True", "False"]),
         "reason": "Because", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]});
-    let rules = json!({"rules?": {"*": [{"apiGroups": [""], "resources": ["pods"], "verbs": {"*": ["get", "list"]}}, {"apiGroups": ["apps"], "resources": ["*"], "verbs": ["get"]}]}});
-    let binding = json!({"roleRef": {"apiGroup?": "rbac.authorization.k8s.io", "kind": "Role", "name": any(["a", "a", "a", "b"])},
-        "subjects?": {"*": [{"kind": "ServiceAccount", "name": "a"}, {"kind": "User", "name": "b"}]}});
-    let backend = json!({"service": {"name": any(["a", "b"]), "port": {"number": 80}}});
-    let ingress = json!({"spec": {"ingressClassName?": "main", "rules": [{"host?": "a.test", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]}});
-    let schedule = json!({"spec": {"schedule": any(["@daily", "@hourly"]), "suspend?": any([true, false]), "jobTemplate": {"spec": {"template": job}}}});
+    let rules = json!({"rules?": {"*": [{"apiGroups": [""], "resources": ["pods"], "verbs": {"*": ["get", "list"]}, "nonResourceURLs??": ["/"]},
+        {"apiGroups": ["apps"], "resources": ["*"], "verbs": mostly(json!(["get"]), json!([]))}]}});
+    let binding = json!({"roleRef": {"apiGroup?": "rbac.authorization.k8s.io", "kind": mostly("Role", "role"), "name": any(["a", "a", "a", "b"])},
+        "subjects?": {"*": [{"kind": "ServiceAccount", "name": "a"}, {"kind": mostly("User", "user"), "name": "b"}]}});
+    let schedule = json!({"spec": {"schedule": mostly(any(["@daily", "0 * * * *"]), "* *"), "suspend?": any([true, false]),
+        "concurrencyPolicy??": any(["Forbid", "forbid"]), "jobTemplate": {"spec": {"template": job}}}});
+    let budget = json!({"spec": any([json!({"minAvailable": any([json!(1), json!("50%")]), "selector?": {"matchLabels": strings()}}),
+        json!({"maxUnavailable": mostly(1, "101%")})])});
+    let [service, service_of_any_type] = services();
     vec![
-        sample("rbac.authorization.k8s.io/v1/Role", rules, Value::Null, false),
-        sample("rbac.authorization.k8s.io/v1/RoleBinding", binding, Value::Null, false),
+        plain("rbac.authorization.k8s.io/v1/Role", rules),
+        plain("rbac.authorization.k8s.io/v1/RoleBinding", binding),
         sample(
             "networking.k8s.io/v1/Ingress",
-            ingress,
+            ingress(),
             json!({"loadBalancer": {"ingress?": [{"hostname": "b.test"}]}}),
             false,
         ),
         sample("batch/v1/CronJob", schedule, json!({"lastScheduleTime": "2030-01-01T00:00:00Z"}), false),
-        sample(MAP, json!({"data?": strings(), "immutable??": true, "unknown??": 1}), Value::Null, false),
-        sample("v1/Secret", secret, Value::Null, false),
+        plain(
+            MAP,
+            json!({"data?": strings(), "binaryData??": {"x": "MQ=="}, "immutable??": true, "unknown??": 1}),
+        ),
+        plain("v1/Secret", secret),
         sample("v1/Service", service, balancer, false),
+        plain("v1/Service", service_of_any_type),
         sample(CLAIM, json!({"spec": claim_spec()}), json!({"phase": "Pending"}), false),
-        sample("coordination.k8s.io/v1/Lease", lease, Value::Null, false),
-        sample(DEPLOYMENT, workload(&[("strategy??", json!({"type": "Recreate"}))]), rollout.clone(), true),
+        plain("coordination.k8s.io/v1/Lease", lease),
+        sample(DEPLOYMENT, workload(&[("strategy?", strategy("Recreate", margins))]), rollout.clone(), true),
         sample("apps/v1/StatefulSet", stateful, rollout, true),
+        plain("apps/v1/DaemonSet", daemons),
         sample(
             "batch/v1/Job",
-            json!({"spec": {"template": job, "backoffLimit?": any([0, 3])}}),
+            json!({"spec": {"template": job, "backoffLimit?": any([0, 3]), "suspend?": true, "completionMode??": any(["Indexed", "indexed"])}}),
             json!({"active": any([0, 1])}),
             false,
         ),
+        plain("networking.k8s.io/v1/NetworkPolicy", policy()),
+        plain("policy/v1/PodDisruptionBudget", budget),
         sample(
             WIDGET,
             widget(),
             json!({"size?": any([1, 2]), "phase?": any(["Up", "Down"]), "conditions?": conditions}),
             true,
         ),
+        plain(GADGET, gadget()),
     ]
 }

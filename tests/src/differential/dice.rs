@@ -2,7 +2,7 @@ use proptest::{
     strategy::{Strategy, ValueTree},
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// Seeded choices.
 pub(super) struct Dice(TestRunner);
@@ -55,4 +55,21 @@ impl Dice {
             other => other.clone(),
         }
     }
+}
+
+/// The pattern for one of the choices.
+pub(super) fn any<const N: usize>(choices: [impl Into<Value>; N]) -> Value {
+    json!({"|": Vec::from(choices.map(Into::into))})
+}
+
+/// The pattern for `usual`, or one time in twenty for `rare`.
+pub(super) fn mostly(usual: impl Into<Value>, rare: impl Into<Value>) -> Value {
+    let mut choices = vec![usual.into(); 19];
+    choices.push(rare.into());
+    json!({"|": choices})
+}
+
+/// The pattern for a small map of strings.
+pub(super) fn strings() -> Value {
+    json!({"x?": any(["1", "2"]), "y?": any(["1", "2", ""]), "z?": "1"})
 }

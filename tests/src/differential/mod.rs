@@ -7,6 +7,7 @@ mod bodies;
 mod dice;
 mod episode;
 mod play;
+mod pods;
 mod transcript;
 
 pub use episode::Episode;

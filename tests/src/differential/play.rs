@@ -14,7 +14,7 @@ use super::{
 };
 use crate::conformance::{
     Endpoint, Session,
-    samples::{MAP, reference_to},
+    samples::{GADGET, MAP, reference_to},
 };
 
 /// The object that is made last, to mark the end of the events.
@@ -23,7 +23,11 @@ const LAST: &str = "last";
 impl Episode {
     /// Plays it in a session's namespace.
     pub async fn play(&self, session: &Session) -> Transcript {
-        let objects = if self.kind == WIDGET { session.widgets().await } else { session.of(self.kind).await };
+        let objects = match self.kind {
+            WIDGET => session.widgets().await,
+            GADGET => session.gadgets().await,
+            kind => session.of(kind).await,
+        };
         let query = objects.query().matching(self.watched.parse().unwrap());
         let start = session.connection.list(&query, 1, None).await.unwrap().version;
         let mut events = session.connection.watch(&query, &start, Duration::from_secs(600)).await.unwrap();

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kelson::port::ApiError;
 use serde_json::{Value, json};
 
-use crate::conformance::{samples::ownership, summary};
+use crate::conformance::{complaints, samples::ownership};
 
 /// Only the presence of these is compared.
-const MASKED: [&str; 5] = ["creationTimestamp", "deletionTimestamp", "clusterIP", "clusterIPs", "nodePort"];
+const MASKED: [&str; 6] =
+    ["creationTimestamp", "deletionTimestamp", "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort"];
 
 /// The replies and the watch events of an episode.
 #[derive(Default)]
@@ -30,12 +31,16 @@ impl Transcript {
                 (what, objects.into_iter().map(|o| self.neutral(o)).collect(), String::new())
             }
             Ok(object) => (what, self.neutral_reply(object), String::new()),
-            Err(error) => (what, summary(&error).into(), error.message().into()),
+            Err(error) => (what, neutral_error(&error), error.message().into()),
         };
         self.lines.push(line);
     }
 
-    pub(super) fn event(&mut self, what: &str, object: Value) {
+    pub(super) fn event(&mut self, what: &str, mut object: Value) {
+        // A real server hides this field from every reply, but not from a watch.
+        if object["spec"]["type"] == "ExternalName" {
+            object["spec"].as_object_mut().unwrap().remove("internalTrafficPolicy");
+        }
         if !self.repeats.contains(object["metadata"]["resourceVersion"].as_str().unwrap()) {
             let line = ("watch event".into(), json!({what: self.neutral(object)}), String::new());
             self.lines.push(line);
@@ -43,7 +48,8 @@ impl Transcript {
     }
 
     /// A real server makes a version with nothing new in it when the second of a write puts the managers in
-    /// another order, and at the first update of a claim. Such a version counts as the one before it.
+    /// another order, and at times when it rewrites a claim or a custom object. Such a version counts as the one
+    /// before it.
     fn neutral_reply(&mut self, object: Value) -> Value {
         let metadata = &object["metadata"];
         let (Some(uid), Some(version)) = (metadata["uid"].as_str(), metadata["resourceVersion"].as_str())
@@ -55,12 +61,13 @@ impl Transcript {
         let mut content = object.clone();
         content["metadata"]["resourceVersion"].take();
         let content = self.neutral(content);
-        let is_claim = object["kind"] == "PersistentVolumeClaim";
+        let is_rewritten =
+            matches!(object["kind"].as_str(), Some("PersistentVolumeClaim" | "Widget" | "Gadget"));
         if !self.numbers.contains_key(version) {
             let repeated = self
                 .latest
                 .get(uid)
-                .filter(|(before, _, was)| *before == content && (*was != order || is_claim));
+                .filter(|(before, _, was)| *before == content && (*was != order || is_rewritten));
             if let Some((_, number, _)) = repeated {
                 self.numbers.insert(version.into(), number.as_u64().unwrap() as usize);
                 self.repeats.insert(version.into());
@@ -91,6 +98,7 @@ impl Transcript {
                 }
                 for (name, value) in fields {
                     match value.as_str() {
+                        Some("None") => {}
                         _ if MASKED.contains(&name.as_str()) => *value = json!("set"),
                         Some(text) if name == "resourceVersion" || name.ends_with("uid") => {
                             *value = self.number(text)
@@ -108,6 +116,11 @@ impl Transcript {
         (*self.numbers.entry(text.into()).or_insert(next)).into()
     }
 
+    /// How many operations were refused as invalid.
+    pub fn refusals(&self) -> usize {
+        self.lines.iter().filter(|(_, outcome, _)| outcome["reason"] == "Invalid").count()
+    }
+
     /// Describes the first place in which this, the real cluster's, is not the same as the fake's.
     pub fn difference(&self, fake: &Self) -> Option<String> {
         let end = ("the end".into(), Value::Null, String::new());
@@ -120,6 +133,16 @@ impl Transcript {
             })
         })
     }
+}
+
+/// The reason, and the causes in the server's words. Those about a Job's labels end in its UID.
+fn neutral_error(error: &ApiError) -> Value {
+    let causes = complaints(error);
+    let without_uid = |cause: &String| match cause.split_once("must be '") {
+        Some((start, _)) if start.contains("controller-uid]") => start.to_owned(),
+        _ => cause.clone(),
+    };
+    json!({"reason": format!("{:?}", error.reason()), "causes": Vec::from_iter(causes.iter().map(without_uid))})
 }
 
 fn differences(path: &str, real: &Value, fake: &Value) -> Vec<String> {

@@ -10,3 +10,4 @@ mod histories;
 mod kit;
 mod production;
 mod tree;
+mod workloads;

@@ -7,20 +7,21 @@ use crate::{
     port::{ApiError, Cause},
 };
 
-/// How the server words it for built-in kinds, and CRDs do by convention.
-const PHRASES: [&str; 11] = [
+/// How the server words it for built-in kinds, and CRDs do by convention. They are narrow on purpose: a rule such as
+/// "may not change by more than one" must never get an object recreated.
+const PHRASES: [&str; 8] = [
     "immutable",
-    "may not change",
-    "may not be changed",
-    "cannot be changed",
-    "may not be updated",
+    "may not change once set",
+    "may not be changed in an update",
     "cannot change roleref",
     "for fields other than",
-    "are forbidden.",
-    "may not add or remove containers",
+    "node updates may not change",
+    "pod updates may not",
     "existing toleration can not be modified",
-    "failed rule: self == oldself",
 ];
+
+/// The same, where it must be the whole complaint.
+const SENTENCES: [&str; 2] = ["may not be updated", "failed rule: self == oldself"];
 
 /// Where the server's name for a field is not the one in the object: its name, and the field's path.
 const RENAMED: [(&str, &str); 7] = [
@@ -56,7 +57,10 @@ pub(crate) fn fields(error: &ApiError, desired: &Value, live: &Value) -> Option<
         let stays_headless = complaint.starts_with("may not be set to 'None'")
             && desired["spec"]["clusterIP"] != "None"
             && desired["spec"]["clusterIPs"][0] != "None";
-        if !stays_headless && !PHRASES.iter().any(|phrase| lower.contains(phrase)) {
+        let is_known = SENTENCES.contains(&&*lower)
+            || complaint == format!("updates to {} are forbidden.", cause.field)
+            || PHRASES.iter().any(|phrase| lower.contains(phrase));
+        if !is_known && !stays_headless {
             return None;
         }
         for field in blamed(&cause.field, complaint, desired, live) {
@@ -186,13 +190,24 @@ mod tests {
     }
 
     #[test]
+    fn a_rule_that_allows_some_changes_is_not_immutability() {
+        for message in [
+            r#"Invalid value: "integer": may not change by more than one"#,
+            r#"Invalid value: "string": failed rule: self == oldSelf || oldSelf == ''"#,
+            "Forbidden: may not be updated during a backup",
+            "Forbidden: downgrades are forbidden.",
+        ] {
+            assert_eq!(blamed(&[("spec.mode", message)]), None, "{message}");
+        }
+    }
+
+    #[test]
     fn the_words_of_older_servers_and_of_cel_rules_are_recognised() {
         for message in [
             r#"Invalid value: v1.LabelSelector{MatchLabels:map[string]string{"a":"b"}}: field is immutable"#,
             r#"Invalid value: 2: field is immutable"#,
             r#"Invalid value: "string": Immutable once set"#,
             r#"Invalid value: "string": failed rule: self == oldSelf"#,
-            "Forbidden: the mode cannot be changed",
         ] {
             assert_eq!(blamed(&[("spec.mode", message)]).unwrap(), ["spec.mode"], "{message}");
         }

@@ -16,6 +16,11 @@ fn has_node_ports(spec: &Value) -> bool {
     matches!(text(&spec["type"]), "NodePort" | "LoadBalancer")
 }
 
+/// Whether a port that names no node port gets one. Only a load balancer can do without.
+fn wants_node_ports(spec: &Value) -> bool {
+    has_node_ports(spec) && (spec["type"] == "NodePort" || spec["allocateLoadBalancerNodePorts"] != false)
+}
+
 fn has_address(spec: &Value) -> bool {
     spec.is_object() && spec["type"] != "ExternalName"
 }
@@ -144,7 +149,7 @@ impl Allocation<'_> {
             taken.insert(port(number));
             Ok::<_, ApiError>(Value::from(port(number)))
         };
-        let wants_all = spec["allocateLoadBalancerNodePorts"] != false;
+        let wants_all = wants_node_ports(spec);
         let ports = items_mut(spec, "ports");
         for index in 0..ports.len() {
             if wants_all && ports[index]["nodePort"].is_null() {
@@ -170,7 +175,7 @@ fn keep_allocated(spec: &mut Value, old: &Value) {
     {
         spec["clusterIPs"] = json!([spec["clusterIP"]]);
     }
-    if has_node_ports(spec) && has_node_ports(old) {
+    if wants_node_ports(spec) && wants_node_ports(old) {
         let named = BTreeSet::from_iter(node_ports(spec));
         for port in items_mut(spec, "ports") {
             let earlier = items(&old["ports"]).iter().find(|earlier| earlier["name"] == port["name"]);
@@ -204,8 +209,5 @@ fn drop_unused(spec: &mut Value, old: &Value) {
     let ours = BTreeSet::from_iter(node_ports(old));
     if has_node_ports(old) && !has_node_ports(spec) && node_ports(spec).all(|port| ours.contains(&port)) {
         items_mut(spec, "ports").iter_mut().for_each(|port| set(port, "nodePort", Value::Null));
-    }
-    if spec["type"] == "ExternalName" {
-        take(spec, "internalTrafficPolicy");
     }
 }

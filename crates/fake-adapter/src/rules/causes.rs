@@ -27,6 +27,14 @@ impl Causes {
         self.0.borrow_mut().extend(more.0.into_inner());
     }
 
+    /// The server checks a subresource as if it were a whole object, and its messages show that.
+    pub(crate) fn spell_paths_from(&self, root: &str) {
+        for Cause { field, message, .. } in self.0.borrow_mut().iter_mut() {
+            let inner = field.strip_prefix(root).unwrap_or(field).trim_start_matches('.');
+            *message = message.replacen(&format!("{field} in body"), &format!("{inner} in body"), 1);
+        }
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.0.borrow().len()
     }

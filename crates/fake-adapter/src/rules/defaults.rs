@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use kelson::object::Kind;
 use serde_json::{Value, json};
 
-use super::{access::GROUP, addresses::is_external};
+use super::{access::GROUP, addresses::is_external, prepare::TEMPLATE_GENERATION};
 use crate::json::{at, entries, fill, items_mut, place, set, take, text};
 
 pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
@@ -22,9 +22,13 @@ pub(crate) fn fill_in(kind: &Kind, object: &mut Value) {
             pod(place(object, "spec"));
             fill(object, "spec.enableServiceLinks", true);
         }
-        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => {
-            workload(kind.name(), place(object, "spec"))
+        "Ingress" => ingress(place(object, "spec")),
+        "DaemonSet" => {
+            let generation = &mut place(object, "metadata.annotations")[TEMPLATE_GENERATION];
+            fill(generation, "", "0");
+            workload(kind.name(), place(object, "spec"));
         }
+        "Deployment" | "StatefulSet" | "ReplicaSet" => workload(kind.name(), place(object, "spec")),
         "Job" => job(object),
         "CronJob" => {
             let spec = place(object, "spec");
@@ -116,6 +120,16 @@ fn service(spec: &mut Value) {
     }
 }
 
+/// A backend's `apiGroup` is written even when it is null.
+fn ingress(spec: &mut Value) {
+    let keep_group =
+        |backend: &mut Value| _ = backend.get_mut("resource").map(|resource| place(resource, "apiGroup"));
+    spec.get_mut("defaultBackend").into_iter().for_each(keep_group);
+    for http in items_mut(spec, "rules").iter_mut().filter_map(|rule| rule.get_mut("http")) {
+        items_mut(http, "paths").iter_mut().filter_map(|path| path.get_mut("backend")).for_each(keep_group);
+    }
+}
+
 fn policy(spec: &mut Value) {
     let directions = if spec["egress"].is_null() { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) };
     fill(spec, "policyTypes", directions);
@@ -176,6 +190,9 @@ fn workload(kind: &str, spec: &mut Value) {
         } else if unstated || !strategy["rollingUpdate"].is_null() {
             fill(strategy, "rollingUpdate.partition", 0);
         }
+    } else if kind == "DaemonSet" {
+        fill_within(strategy, "rollingUpdate", "maxUnavailable", 0);
+        fill_within(strategy, "rollingUpdate", "maxSurge", 0);
     }
     if kind == "Deployment" {
         fill(spec, "progressDeadlineSeconds", 600);

@@ -3,9 +3,11 @@
 use kelson::object::Kind;
 use serde_json::{Value, json};
 
-use crate::json::{at, contains, copy, fill, items, place, set};
+use crate::json::{at, contains, copy, fill, items, place, set, text};
 
 pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+/// The annotation that counts changes to a DaemonSet's template.
+pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 /// Whether the server counts changes to the kind's desired state.
 pub(crate) fn has_generation(kind: &Kind) -> bool {
@@ -39,6 +41,7 @@ pub(crate) fn for_create(kind: &Kind, object: &mut Value) {
             set(object, "status.phase", "Pending");
         }
         "Pod" => set(object, "status.phase", "Pending"),
+        "DaemonSet" => set_template_generation(object, template_generation(object).max(1)),
         "Job" if object["spec"]["manualSelector"] != true => job(object),
         _ => {}
     }
@@ -54,12 +57,30 @@ pub(crate) fn for_storage(kind: &Kind, object: &mut Value) {
 pub(crate) fn for_update(kind: &Kind, object: &mut Value, old: &Value) {
     match kind.name() {
         "Namespace" => copy(object, "spec.finalizers", old),
+        "DaemonSet" => {
+            let has_changed = object["spec"]["template"] != old["spec"]["template"];
+            set_template_generation(object, template_generation(old).saturating_add(has_changed.into()));
+        }
         "CertificateSigningRequest" => copy(object, "spec", old),
         "Service" if object["spec"]["type"] != "LoadBalancer" => {
             set(object, "status.loadBalancer", json!({}))
         }
         _ => {}
     }
+}
+
+/// The path of a field that the server stores and does not show.
+pub(crate) fn hidden_field(kind: &Kind, object: &Value) -> Option<&'static str> {
+    (kind.is("", "Service") && object["spec"]["type"] == "ExternalName")
+        .then_some("spec.internalTrafficPolicy")
+}
+
+fn template_generation(set: &Value) -> u64 {
+    text(&set["metadata"]["annotations"][TEMPLATE_GENERATION]).parse().unwrap_or_default()
+}
+
+fn set_template_generation(set: &mut Value, generation: u64) {
+    place(set, "metadata.annotations")[TEMPLATE_GENERATION] = generation.to_string().into();
 }
 
 /// Adds `item` to the list at a dotted path, unless it is there.

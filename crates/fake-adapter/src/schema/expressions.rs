@@ -12,6 +12,9 @@ use crate::{
     rules::Part,
 };
 
+/// Under `optionalOldSelf`, kube-cel binds `oldSelf` to null or to the bare value, and the server to an optional.
+const OPTIONAL_OLD_SELF: &str = "(oldSelf == null ? optional.none() : optional.of(oldSelf))";
+
 /// Checks the rules of one part. `source` is its schema as JSON, without the rules of the parts within.
 ///
 /// kube-cel could walk the whole object, but it pairs old and new items by their index, and does not let an
@@ -56,13 +59,9 @@ impl Rules {
             .iter_mut()
             .filter(|rule| rule["optionalOldSelf"] == true)
         {
-            // kube-cel binds `oldSelf` to null or to the bare value, where the server binds an optional.
             let expression = text(&rule["rule"]).trim().to_owned();
             fill(rule, "message", format!("failed rule: {expression}"));
-            rule["rule"] = format!(
-                "[oldSelf == null ? optional.none() : optional.of(oldSelf)].all(oldSelf, {expression}\n)"
-            )
-            .into();
+            rule["rule"] = expression.replace("oldSelf", OPTIONAL_OLD_SELF).into();
         }
         Self { compiled: kube_cel::compile_schema(&schema), type_name: json!(text(&schema["type"])) }
     }
@@ -93,7 +92,7 @@ fn fault_of_the_object(failure: &ValidationError) -> Option<String> {
 }
 
 fn not_evaluated(failure: &ValidationError, part: Part<'_>) -> ApiError {
-    let ValidationError { rule, message, .. } = failure;
+    let (rule, message) = (failure.rule.replace(OPTIONAL_OLD_SELF, "oldSelf"), &failure.message);
     let message =
         format!("the fake cluster cannot evaluate the rule `{rule}` of .{}: {message}", part.path());
     ApiError::new(Reason::Unsupported, message)

@@ -34,6 +34,7 @@ impl Server {
     /// No watch hears of it, and the versions since the snapshot will be handed out again.
     pub(crate) fn roll_back(&mut self, snapshot: &Snapshot) {
         Snapshot { store: self.store, catalog: self.catalog } = snapshot.clone();
+        self.restart_workloads();
     }
 
     /// No controller runs until all are stored, or the collector would take those that come before their owners.

@@ -193,9 +193,11 @@ fn empty_status(resource: &Resource) -> Value {
 
 fn keep_what_the_endpoint_does_not_write(target: &Target<'_>, object: &mut Value, old: &Value) {
     if target.subresource == "status" && target.resource.custom {
-        let status = take(object, "status");
+        // A null is kept, to be refused: it is what an apply leaves of a status that it has emptied.
+        let status = object.get_mut("status").map(Value::take);
         object.clone_from(old);
-        set(object, "status", status);
+        take(object, "status");
+        status.into_iter().for_each(|status| object["status"] = status);
     }
     for path in target.writer("").ignored.iter().chain(&["metadata.generation", "metadata.creationTimestamp"])
     {
@@ -230,6 +232,9 @@ fn validate(target: &Target<'_>, object: &Value, old: Option<&Value>) -> Result<
     }
     if resource.custom {
         schema::validation::check(&resource.schema, root, old)?;
+        if target.subresource == "status" {
+            causes.spell_paths_from("status");
+        }
     } else if target.subresource != "status" {
         rules::validation::check(kind, &resource.schema, root, old);
     }

@@ -16,6 +16,7 @@ use super::catalog::{Bucket, Resource};
 use crate::{
     fields::Managers,
     json::{contains, items, set, take, text},
+    rules::prepare::hidden_field,
 };
 
 /// How many changes to one kind a watch or a paged list can look back over.
@@ -49,7 +50,9 @@ impl Stored {
         managers: Managers,
     ) -> Result<Arc<Self>, ApiError> {
         set(&mut value, "metadata.managedFields", serde_json::to_value(&managers).map_err(unreadable)?);
+        let hidden = hidden_field(resource.kind(), &value).map(|path| (path, take(&mut value, path)));
         let json = serde_json::to_string(&value).map_err(unreadable)?;
+        hidden.into_iter().for_each(|(path, field)| set(&mut value, path, field));
         let raw = RawObject::parse(resource.kind(), &json).map_err(unreadable)?;
         take(&mut value, "metadata.managedFields");
         let (resource, key) = (resource.clone(), raw.key());

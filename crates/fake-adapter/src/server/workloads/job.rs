@@ -149,7 +149,8 @@ fn keep_pods(plan: &mut Plan, job: &Value, active: &[&Value], tally: &mut Tally,
     }
     let is_open =
         |open: &i64| !tally.succeeded.contains(open) && active.iter().all(|pod| index(pod) != Some(*open));
-    for index in (0..).filter(is_open).take(wanted.saturating_sub(active.len())) {
+    let room = (MOST_PODS as usize).saturating_sub(tally.seen.len());
+    for index in (0..).filter(is_open).take(wanted.min(room).saturating_sub(active.len())) {
         let mut pod = from_template(job, &spec["template"]);
         if spec["completionMode"] == "Indexed" {
             let metadata = &mut pod["metadata"];

@@ -51,10 +51,22 @@ impl Server {
     /// Starts the controllers, or changes their settings.
     pub(crate) fn run_workloads(&mut self, settings: Workloads) {
         self.workloads.get_or_insert_default().settings = settings;
+        self.queue_workloads();
+        self.run_controllers();
+    }
+
+    /// Makes the controllers forget what they have seen, and look at everything again.
+    pub(in crate::server) fn restart_workloads(&mut self) {
+        if let Some(Manager { settings, .. }) = self.workloads.take() {
+            self.workloads = Some(Manager { settings, ..Manager::default() });
+            self.queue_workloads();
+        }
+    }
+
+    fn queue_workloads(&mut self) {
         for bucket in [CLAIMS, SERVICES, PODS, REPLICA_SETS, DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, JOBS] {
             self.store.within(bucket, None).for_each(|object| self.agenda.push(object.address()));
         }
-        self.run_controllers();
     }
 
     /// The workloads and Pods that a change concerns, beside the object itself and its owners.
