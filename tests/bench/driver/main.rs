@@ -10,6 +10,7 @@ mod options;
 mod peers;
 mod results;
 mod table;
+mod tenants;
 mod trial;
 mod usage;
 
@@ -30,7 +31,14 @@ async fn main() {
         Some(Role::KubeRs) => peers::kube_rs::run().await,
         Some(Role::Floor) => peers::floor::run().await,
         Some(Role::Store { of }) => println!("{}", cache::bytes_per_deployment(of).await),
-        None => print!("{}", table::render(&measure(&options).await, &options)),
+        None => {
+            if !options.is_only_tenants() {
+                println!("{}", table::render(&measure(&options).await, &options));
+            }
+            if options.wants(Measure::Tenants) && options.contenders.contains(&Contender::Kelson) {
+                print!("{}", tenants::measure(&options.loads).await);
+            }
+        }
     }
 }
 

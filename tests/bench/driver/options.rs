@@ -1,8 +1,8 @@
 use clap::{Parser, Subcommand, ValueEnum, builder::RangedU64ValueParser};
 
-use crate::contender::Contender;
+use crate::{contender::Contender, tenants::Load};
 
-/// Measures Kelson and its peers, and prints one Markdown table. Progress goes to standard error.
+/// Measures Kelson and its peers, and prints Markdown tables. Progress goes to standard error.
 #[derive(Parser)]
 pub(crate) struct Options {
     /// Numbers of owners.
@@ -20,6 +20,9 @@ pub(crate) struct Options {
     /// Rounds of creating and deleting the smallest number of owners.
     #[arg(long, default_value_t = 20, value_parser = positive())]
     pub(crate) churn_rounds: usize,
+    /// Which loads the measure `tenants` runs [default: all].
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) loads: Vec<Load>,
     #[command(subcommand)]
     pub(crate) role: Option<Role>,
 }
@@ -37,7 +40,7 @@ pub(crate) enum Role {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Measure {
-    /// Requests, time, CPU and memory to converge. All but churn start with it.
+    /// Requests, time, CPU and memory to converge. All but churn and tenants start with it.
     Converge,
     /// From a change to a Deployment to its repair.
     Drift,
@@ -55,6 +58,8 @@ pub(crate) enum Measure {
     AddKind,
     /// Memory over rounds of creating and deleting owners.
     Churn,
+    /// Kelson alone on a big, slow, shared cluster, in a table of its own.
+    Tenants,
 }
 
 fn positive() -> RangedU64ValueParser<usize> {
@@ -66,10 +71,16 @@ impl Options {
         self.measures.is_empty() || self.measures.contains(&measure)
     }
 
+    pub(crate) fn is_only_tenants(&self) -> bool {
+        self.measures == [Measure::Tenants]
+    }
+
     /// Each number of owners, with its number of rounds.
     pub(crate) fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
         let rounds = self.rounds.iter().chain(self.rounds.last().into_iter().cycle()).copied();
-        self.sizes.iter().copied().zip(rounds).filter(|_| self.measures != [Measure::Churn])
+        let stands_alone = |measure: &Measure| matches!(measure, Measure::Churn | Measure::Tenants);
+        let is_wanted = self.measures.is_empty() || !self.measures.iter().all(stands_alone);
+        self.sizes.iter().copied().zip(rounds).filter(move |_| is_wanted)
     }
 
     pub(crate) fn smallest(&self) -> usize {

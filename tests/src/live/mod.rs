@@ -3,10 +3,12 @@
 mod audit;
 mod control_plane;
 mod examples;
+pub mod loads;
 mod namespace;
 mod objects;
 mod process;
 mod proxy;
+mod slow_lists;
 mod tenants;
 pub mod wait;
 mod workloads;

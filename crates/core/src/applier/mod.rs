@@ -23,6 +23,6 @@ mod tests;
 
 pub(crate) use apply::{Applied, Members};
 pub(crate) use failures::gather_briefly;
-pub(crate) use pass::{ORPHANING, begin, end, finish, note_owner};
+pub(crate) use pass::{ORPHANING, begin, end, finish, note_owner, watch_inventory};
 pub(crate) use prune::CleanUp;
 pub(crate) use scope::{AT_ONCE, Applier, concurrently, name_clash};

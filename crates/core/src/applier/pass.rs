@@ -131,6 +131,26 @@ fn for_all_steps(cx: &Context) -> Context {
     cx.enter(&"".into(), &"#owner".into()).acting_as(Account::Operator, Arc::new(trust))
 }
 
+/// Holds the watches that the stored inventory names, and writes nothing. One that cannot be had yet is left out, and
+/// the owner is woken when that changes.
+pub(crate) async fn watch_inventory(cx: &Context) {
+    let (cx, env, metadata) = (for_all_steps(cx), cx.env(), cx.metadata());
+    let text = metadata.annotations.as_ref().and_then(|all| all.get(&Inventory::annotation(&env.name)));
+    let inventory =
+        Inventory::read(text.map(String::as_str), false, None, &BTreeSet::new(), |path| path.into());
+    for Entry { kind, namespace, account, .. } in inventory.unwrap_or_default().contents.entries {
+        if let Some(kind) = kind
+            && let Ok(identity) = cx.identity_of(&account).await
+            && let Ok(served) = cx.served(&identity, &kind).await
+        {
+            env.managed_watches(&identity, &served, namespace.as_deref())
+                .iter()
+                .for_each(|watch| cx.ask_for(watch));
+        }
+    }
+    cx.renew();
+}
+
 /// Each kind and namespace of the owner's own cluster that may have objects of it.
 pub(super) async fn everywhere(cx: &Context) -> Result<Vec<Place>> {
     let (cx, mut places) = (for_all_steps(cx), Vec::new());

@@ -12,10 +12,13 @@ mod plan;
 mod plan_order;
 mod queue;
 mod rbac;
+mod relevance;
 mod routing;
 mod run;
 mod settings;
+mod standby;
 mod start;
+mod status_pace;
 mod watch;
 mod worker;
 

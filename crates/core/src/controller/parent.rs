@@ -9,11 +9,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::status_pace;
 use crate::{
     applier,
     object::{Identity, Object, RawObject, json, marks},
     status::{ConditionRules, ConditionType, Ending, Verdict},
-    step::{Context, Error, Nested, Outcome, Refresh, Result, Setup, Step},
+    step::{Context, Error, Nested, Outcome, Refresh, Result, Setup, Step, Trigger},
 };
 
 pub(super) const PANICKED: &str = "Panicked";
@@ -142,24 +143,71 @@ impl<P: Object> Parent<P> {
         Error::gather([result, closed.map(Outcome::from)])
     }
 
-    async fn write_status(&self, cx: &Context, stored: &RawObject, before: &[u8], owner: &P) -> Result {
-        let after = serde_json::to_vec(owner)?;
-        let is_gone = cx.is_terminating() && cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty);
-        if after == before || is_gone {
-            return Ok(());
-        }
-        let status = |bytes| {
-            let StatusOnly { status } = serde_json::from_slice(bytes)?;
-            serde_json::Result::Ok(Value::from_iter([("status", status)]))
-        };
-        match patch_status(cx, stored, &status(before)?, &status(&after)?).await {
-            Ok(written) => written.iter().for_each(|_| cx.event("StatusPatched", "Patched the status")),
-            Err(error) => {
-                return Err(cx.write_failed("StatusFailed", error.context("cannot write the status")));
-            }
+    fn is_otherwise_unchanged(&self, owner: &P, conditions: &Vec<Condition>, before: &[u8]) -> Result<bool> {
+        let mut owner = owner.clone();
+        self.edit_conditions(&mut owner, |list| list.clone_from(conditions));
+        Ok(status_of(&serde_json::to_vec(&owner)?)? == status_of(before)?)
+    }
+
+    /// After a pass that lacked a read, the fields that steps derive from it would flap.
+    async fn write_what_must_not_be_lost(
+        &self,
+        cx: &Context,
+        stored: &RawObject,
+        before: &[u8],
+        owner: &P,
+    ) -> Result {
+        let has_acted = cx.pass.state.lock().has_acted;
+        if has_acted
+            || status_pace::gains_a_field(&status_of(before)?, &status_of(&serde_json::to_vec(owner)?)?)
+        {
+            self.write_news(cx, stored, before, owner).await?;
         }
         Ok(())
     }
+
+    /// Writes new messages without an event, or leaves them to a later pass.
+    async fn write_messages(
+        &self,
+        cx: &Context,
+        stored: &RawObject,
+        before: &[u8],
+        owner: &P,
+    ) -> Result<Outcome> {
+        let now = cx.env().ports.runtime.elapsed();
+        if let Some(wait) = status_pace::wait_for_messages(cx.recall(|memory| memory.reworded), now) {
+            return Ok(Outcome::requeue_after(wait));
+        }
+        self.write_status(cx, stored, before, owner).await?;
+        cx.remember(|memory| memory.reworded = Some(now));
+        Ok(Outcome::done())
+    }
+
+    async fn write_news(&self, cx: &Context, stored: &RawObject, before: &[u8], owner: &P) -> Result {
+        if self.write_status(cx, stored, before, owner).await? {
+            cx.event("StatusPatched", "Patched the status");
+            cx.recall(|memory| memory.reworded.take());
+        }
+        Ok(())
+    }
+
+    /// Says whether there was anything to write.
+    async fn write_status(&self, cx: &Context, stored: &RawObject, before: &[u8], owner: &P) -> Result<bool> {
+        let after = serde_json::to_vec(owner)?;
+        let is_gone = cx.is_terminating() && cx.metadata().finalizers.as_ref().is_none_or(Vec::is_empty);
+        if after == before || is_gone {
+            return Ok(false);
+        }
+        let written = patch_status(cx, stored, &status_of(before)?, &status_of(&after)?).await;
+        let failed = |error: Error| cx.write_failed("StatusFailed", error.context("cannot write the status"));
+        Ok(written.map_err(failed)?.is_some())
+    }
+}
+
+/// An object that has only the status of this owner.
+fn status_of(owner: &[u8]) -> serde_json::Result<Value> {
+    let StatusOnly { status } = serde_json::from_slice(owner)?;
+    Ok(Value::from_iter([("status", status)]))
 }
 
 /// Writes the status. If the owner has changed meanwhile, but not in a field of the status that this pass changes, it
@@ -226,20 +274,33 @@ impl<P: Object> Reconciler for Parent<P> {
             self.work(cx, &mut owner).await
         };
 
-        // Without a status subresource each status write makes a new generation, which would never be caught up with.
-        let generation = stored.generation().filter(|_| cx.env().owners.has_status());
-        if let (Some(observe), Some(generation), true) =
-            (&self.observe, generation, result.is_ok() && !is_paused)
-        {
-            observe(&mut owner, generation);
-        }
-        let reports = std::mem::take(&mut cx.pass.state.lock().reports);
-        self.edit_conditions(&mut owner, |list| {
-            let ending = if is_paused { Ending::Unchanged } else { ending(cx, &result) };
-            self.rules.settle(&earlier, list, &reports, ending, generation, cx.now());
-        });
-        let written = self.write_status(cx, stored, &before, &owner).await;
-        Error::gather([result, written.map(Outcome::from)])
+        let written = if cx.pass.state.lock().is_inconclusive {
+            self.edit_conditions(&mut owner, |list| list.clone_from(&earlier));
+            self.write_what_must_not_be_lost(cx, stored, &before, &owner).await.map(Outcome::from)
+        } else {
+            // Without a status subresource each status write makes a new generation, which would never be caught up with.
+            let generation = stored.generation().filter(|_| cx.env().owners.has_status());
+            if let (Some(observe), Some(generation), true) =
+                (&self.observe, generation, result.is_ok() && !is_paused)
+            {
+                observe(&mut owner, generation);
+            }
+            let (reports, mut is_reworded) = (std::mem::take(&mut cx.pass.state.lock().reports), false);
+            self.edit_conditions(&mut owner, |list| {
+                let ending = if is_paused { Ending::Unchanged } else { ending(cx, &result) };
+                self.rules.settle(&earlier, list, &reports, ending, generation, cx.now());
+                is_reworded = status_pace::differ_in_messages_alone(&earlier, list);
+            });
+            // Whoever has edited the owner, or the input that it refuses, is waiting for the answer.
+            let is_awaited =
+                cx.triggers().contains(&Trigger::Owner) || result.as_ref().is_err_and(Error::is_terminal);
+            if is_reworded && !is_awaited && self.is_otherwise_unchanged(&owner, &earlier, &before)? {
+                self.write_messages(cx, stored, &before, &owner).await
+            } else {
+                self.write_news(cx, stored, &before, &owner).await.map(Outcome::from)
+            }
+        };
+        Error::gather([result, written])
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::{
     queue::Priority,
+    relevance::is_irrelevant,
     watch::{Mapping, Woken},
     worker::Worker,
 };
@@ -54,7 +55,13 @@ impl Listener for Router {
             }
         }
         // Our own write was made for its owner, who needs no waking, so its metadata need not be read.
-        if *change.watch.selector() == env.managed && echo.is_none_or(|echo| echo.controller() != &*env.name)
+        if *change.watch.selector() == env.managed
+            && echo.is_none_or(|echo| echo.controller() != &*env.name)
+            && !change
+                .old
+                .as_ref()
+                .zip(change.new.as_ref())
+                .is_some_and(|(old, new)| is_irrelevant(env, old, new))
         {
             for owner in change.old.iter().chain(&change.new).filter_map(|object| owner_of(env, object)) {
                 let Some(key) = owner.owner() else { continue };

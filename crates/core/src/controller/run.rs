@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
-    future::{Either, join, join_all, pending, select, try_join_all},
+    future::{Either, join_all, join3, pending, select, try_join_all},
 };
 
 use super::{Operator, RunError, events, leader::Elector, start::Shared, worker::Worker};
@@ -75,15 +75,38 @@ async fn serve(
     let lead = async {
         let Some(elector) = elector else { return dispatch().await };
         loop {
-            elector.acquire().await;
+            let stand_by = join_all(workers.iter().map(|worker| worker.stand_by()).collect::<Vec<_>>());
+            join_until(elector.acquire(), stand_by).await;
             select(pin!(elector.keep()), dispatch()).await;
             // The fence has stopped their writes. This stops what they do outside the cluster.
             workers.iter().for_each(|worker| worker.abort());
         }
     };
     let feeds: Vec<_> = workers.iter().map(|worker| worker.feed()).collect();
-    select(pin!(shutdown), pin!(join(lead, join_all(feeds)))).await;
+    select(pin!(shutdown), pin!(join3(lead, join_all(feeds), report_health(workers, ports)))).await;
     ports.metrics.observe(Measure::Ready(false));
+}
+
+/// Awaits `main`, and runs `beside` meanwhile.
+async fn join_until(main: impl Future<Output = ()>, beside: impl Future) {
+    select(pin!(main), pin!(beside.then(|_| pending::<()>()))).await;
+}
+
+/// While one controller can work, a restart would only stop that too.
+async fn report_health(workers: &[Arc<Worker>], ports: &Ports) {
+    const PERIOD: Duration = Duration::from_secs(15);
+    /// So many checks in a row span a minute.
+    const FAILURES: u32 = 5;
+    let mut failures = 0u32;
+    while !workers.is_empty() {
+        ports.runtime.sleep(PERIOD).await;
+        let was_healthy = failures < FAILURES;
+        failures =
+            if workers.iter().all(|worker| worker.is_refused()) { failures.saturating_add(1) } else { 0 };
+        if was_healthy != (failures < FAILURES) {
+            ports.metrics.observe(Measure::Healthy(!was_healthy));
+        }
+    }
 }
 
 /// Gives running passes `grace` to finish, and keeps the Lease meanwhile. Says whether they all did.

@@ -94,6 +94,7 @@ impl Blueprint {
             former,
             values,
             workers: Arc::new(Semaphore::new(concurrency)),
+            budget: Default::default(),
             tracker: Default::default(),
             memory: Default::default(),
         };

@@ -24,6 +24,7 @@ use super::{
     parent::{PANICKED, Reconciler, TIMED_OUT, contain},
     queue::{Priority, Queue, backoff},
     settings::Timing,
+    standby::{self, Standby},
 };
 use crate::{
     object::{Key, RawObject},
@@ -39,11 +40,12 @@ pub(super) struct Worker {
     pub(super) env: Arc<Env>,
     pub(super) reconciler: Box<dyn Reconciler>,
     pub(super) owner_watches: Vec<WatchKey>,
+    pub(super) standby: Standby,
     timing: Timing,
     streams: Mutex<Vec<BoxStream<'static, Key>>>,
     state: Mutex<State>,
     /// The queue has changed, or a pass has ended.
-    stirred: Event,
+    changed: Event,
     passes: AtomicU64,
 }
 
@@ -83,7 +85,17 @@ impl Worker {
             running: BTreeMap::new(),
         });
         let (streams, passes) = (Mutex::new(streams), AtomicU64::new(0));
-        Self { env, reconciler, owner_watches, timing, streams, state, stirred: Event::new(), passes }
+        Self {
+            env,
+            reconciler,
+            owner_watches,
+            standby: Standby::default(),
+            timing,
+            streams,
+            state,
+            changed: Event::new(),
+            passes,
+        }
     }
 
     fn elapsed(&self) -> Duration {
@@ -108,6 +120,12 @@ impl Worker {
         stores.flat_map(|store| store.list(None)).map(|owner| owner.key()).collect()
     }
 
+    /// Whether the server refuses the watch of the owners.
+    pub(super) fn is_refused(&self) -> bool {
+        let is_refused = |watch| matches!(self.env.ports.cache.try_store(watch), Some(Err(error)) if !error.is_provisional());
+        self.owner_watches.iter().all(is_refused)
+    }
+
     /// Whether the owner that `holder` stands for still exists, as far as is known.
     pub(super) fn is_current(&self, holder: &Holder) -> bool {
         let exists = |key| {
@@ -117,6 +135,7 @@ impl Worker {
     }
 
     pub(super) fn wake(&self, key: &Key, trigger: Trigger, priority: Priority) {
+        self.standby.note(key);
         let (now, controller, mut state) = (self.elapsed(), &*self.env.name, self.state.lock());
         let triggers = &mut state.pending.entry(key.clone()).or_default().triggers;
         if triggers.len() < MOST_TRIGGERS && !triggers.contains(&trigger) {
@@ -127,7 +146,7 @@ impl Worker {
             self.observe(Measure::Queued { controller });
             self.observe(Measure::QueueDepth { controller, depth: state.queue.depth() });
             drop(state);
-            self.stirred.notify(usize::MAX);
+            self.changed.notify(usize::MAX);
         }
     }
 
@@ -140,6 +159,7 @@ impl Worker {
     pub(super) fn forget(&self, holder: &Holder) {
         self.env.free(holder);
         if let Some(key) = holder.owner().filter(|key| matches!(self.owner(key), Ok(None))) {
+            self.env.free(&standby::holder(&self.env, key));
             let mut state = self.state.lock();
             state.queue.forget(key);
             state.failures.remove(key);
@@ -207,7 +227,7 @@ impl Worker {
 
     async fn something_due(&self) {
         loop {
-            let stirred = self.stirred.listen();
+            let changed = self.changed.listen();
             let now = self.elapsed();
             let next = {
                 let queue = &mut self.state.lock().queue;
@@ -217,8 +237,8 @@ impl Worker {
                 queue.next_due()
             };
             match next.map(|due| due.saturating_sub(now)) {
-                Some(delay) => _ = select(pin!(stirred), self.env.ports.runtime.sleep(delay)).await,
-                None => stirred.await,
+                Some(delay) => _ = select(pin!(changed), self.env.ports.runtime.sleep(delay)).await,
+                None => changed.await,
             }
         }
     }
@@ -240,6 +260,13 @@ impl Worker {
         let cx = Context::root(pass);
         let _freed = FreeIfGone(self, &cx.pass.holder);
         let result = contain(self.reconciler.reconcile(&cx, &owner)).instrument(span.clone()).await;
+        if let Some(delay) = cx.pass.retry_if_inconclusive() {
+            tracing::debug!(parent: &span, "waiting for the cache");
+            return Ok(Outcome::requeue_after(delay).and(result.unwrap_or_default()));
+        }
+        if self.env.fence.is_some() {
+            self.env.free(&standby::holder(&self.env, key));
+        }
         match &result {
             Err(error) if error.is_conflict() => {
                 tracing::debug!(parent: &span, "repeating after a conflict: {error}")
@@ -278,18 +305,18 @@ impl Worker {
             self.observe(Measure::Retried { controller: &self.env.name });
         }
         drop(state);
-        self.stirred.notify(usize::MAX);
+        self.changed.notify(usize::MAX);
         classify(&result)
     }
 
     /// Waits until no pass is running.
     pub(super) async fn drained(&self) {
         loop {
-            let stirred = self.stirred.listen();
+            let changed = self.changed.listen();
             if self.state.lock().running.is_empty() {
                 return;
             }
-            stirred.await;
+            changed.await;
         }
     }
 

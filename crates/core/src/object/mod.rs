@@ -18,6 +18,7 @@ mod selector;
 pub use identity::Identity;
 pub use key::Key;
 pub use kind::{InvalidKind, Kind, Object};
+pub(crate) use manifest::memory;
 pub use manifest::{ManifestError, Manifests};
 pub(crate) use raw::Fields;
 #[doc(hidden)]

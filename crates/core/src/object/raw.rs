@@ -167,6 +167,11 @@ impl RawObject {
         self.0.applied.fields(manager)
     }
 
+    /// Whether Kelson's field managers own some of it, and the same of `other`.
+    pub(crate) fn has_same_applied_fields(&self, other: &Self) -> bool {
+        self.0.applied.is_same(&other.0.applied)
+    }
+
     pub(crate) fn was_applied_by(&self, manager: &str) -> bool {
         self.0.applied.has(manager)
     }

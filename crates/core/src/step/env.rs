@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use async_lock::Semaphore;
 use parking_lot::Mutex;
 
-use super::{Description, Error, Memory, Result, Values, tracker::Tracker};
+use super::{Budget, Description, Error, Memory, Result, Values, tracker::Tracker};
 use crate::{
     object::{Identity, RawObject, Selector, Served, mark},
     port::{Events, Holder, Ports, Store},
@@ -63,6 +63,7 @@ pub(crate) struct Env {
     pub(crate) former: Former,
     pub(crate) values: Values,
     pub(crate) workers: Arc<Semaphore>,
+    pub(crate) budget: Budget,
     pub(crate) tracker: Mutex<Tracker>,
     /// Only owners that needed to remember something are in here.
     pub(crate) memory: Mutex<HashMap<Holder, Box<Memory>>>,
@@ -86,6 +87,11 @@ impl Env {
             }
             _ => vec![whole.within(namespace)],
         }
+    }
+
+    /// What `narrow` makes of `watch`, unless the controller holds all of that anyway.
+    pub(crate) fn narrowed(&self, watch: WatchKey, narrow: impl FnOnce(WatchKey) -> WatchKey) -> WatchKey {
+        if self.standing.contains(&watch) { watch } else { narrow(watch) }
     }
 
     /// As [`watches_over`](Self::watches_over), for managed objects. The label keeps those few, so an

@@ -21,6 +21,8 @@ pub(crate) struct Memory {
     pub(crate) vanished: BTreeSet<Vanished>,
     /// Whether its spec changed while no operator watched, and it has yet to be searched for unlabelled objects.
     pub(crate) was_edited_unseen: bool,
+    /// When a status was last written that changed only the messages of conditions.
+    pub(crate) reworded: Option<Duration>,
     /// The steps that have acted as another account, by the number of the policy that let them.
     pub(crate) actors: BTreeMap<usize, BTreeSet<Arc<str>>>,
     /// For each object that an apply left looking drifted, by UID: a hash of what was sent and found.

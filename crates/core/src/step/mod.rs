@@ -1,5 +1,6 @@
 //! The [`Step`] trait, and what a step is given and gives back.
 
+mod budget;
 mod context;
 mod contract;
 mod env;
@@ -17,6 +18,7 @@ mod trust;
 mod values;
 mod view;
 
+pub(crate) use budget::{Budget, Reservation};
 pub use context::{Context, Lookup};
 pub use contract::Step;
 pub(crate) use env::{Env, Fence, Former};

@@ -53,6 +53,9 @@ impl<P: Send + 'static> Nested<P> {
         if self.external && cx.skips_in_plan(&self.path) {
             return Ok(Outcome::unfinished());
         }
+        if self.external {
+            cx.pass.state.lock().has_acted = true;
+        }
         let result = if self.step.name().is_some() {
             let (ports, span) =
                 (&cx.env().ports, tracing::info_span!("step", otel.name = &*self.path, path = &*self.path));

@@ -1,6 +1,6 @@
 //! What all the steps of one pass share.
 
-use std::{any::Any, collections::BTreeSet, fmt, sync::Arc};
+use std::{any::Any, collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use async_lock::SemaphoreGuardArc;
 use jiff::Timestamp;
@@ -79,6 +79,10 @@ pub(crate) struct PassState {
     pub(crate) halted_at: Option<Arc<str>>,
     /// Whether a step has failed, halted or waited, whatever the steps around it made of that.
     pub(crate) is_unfinished: bool,
+    /// Whether a read has failed because the cache has yet to fill. What the steps made of that is not reported.
+    pub(crate) is_inconclusive: bool,
+    /// Whether a write has been sent, or an external step has run.
+    pub(crate) has_acted: bool,
     pub(crate) worker: Option<SemaphoreGuardArc>,
     /// Present when the pass is only planned.
     pub(crate) plan: Option<Vec<Planned>>,
@@ -112,6 +116,12 @@ impl Pass {
             inventory: Mutex::default(),
             names: Mutex::default(),
         }
+    }
+
+    /// When to repeat a pass that was inconclusive. A watch wakes the owner when it has synced, but discovery may not.
+    pub(crate) fn retry_if_inconclusive(&self) -> Option<Duration> {
+        let state = self.state.lock();
+        state.is_inconclusive.then(|| Duration::from_secs(if state.slow.is_empty() { 10 } else { 1 }))
     }
 
     /// Awaits something slow without holding a worker that other owners need.

@@ -7,7 +7,12 @@ use super::{Env, Error, Lookup, Result};
 use crate::{
     object::{Identity, Key, Kind, Object, RawObject, Served},
     port::{Store, WatchStatus},
+    watch_set::WatchKey,
 };
+
+/// The step under which the controller holds a reader's watches.
+const SLOT: &str = "reader";
+const MOST_WATCHES: usize = 256;
 
 /// A controller's cache, for use outside a pass: in an HTTP handler, say. Cheap to clone.
 ///
@@ -55,7 +60,8 @@ impl Reader {
             let scope = if served.is_namespaced() { "needs a namespace" } else { "cannot have a namespace" };
             return Err(Error::terminal(format!("{} {key} {scope}", served.kind().name())));
         }
-        let found = stores(&env, &served, key.namespace()).await?.iter().find_map(|store| store.get(&key));
+        let stores = stores(&env, &served, key.namespace(), |watch| watch.named(key.name())).await?;
+        let found = stores.iter().find_map(|store| store.get(&key));
         Ok(found.map(|object| object.decode()).transpose()?)
     }
 
@@ -63,14 +69,17 @@ impl Reader {
     pub async fn list<T: Object>(&self, lookup: impl Into<Lookup> + Send) -> Result<Vec<T>> {
         let (lookup, (env, served)) = (lookup.into(), self.resolve::<T>().await?);
         let namespace = lookup.namespace(&served, None);
-        let all = stores(&env, &served, namespace).await?.into_iter().flat_map(|store| store.list(namespace));
+        lookup.selector.query()?;
+        let stores =
+            stores(&env, &served, namespace, |watch| watch.matching(lookup.selector.clone())).await?;
+        let all = stores.into_iter().flat_map(|store| store.list(namespace));
         Ok(decode_each(all.filter(|object| lookup.selects(object))))
     }
 
     /// The objects that an index of [`Controller::index`](crate::Controller::index) files under `value`.
     pub async fn indexed<T: Object>(&self, index: &str, value: &str) -> Result<Vec<T>> {
         let (env, served) = self.resolve::<T>().await?;
-        let stores = stores(&env, &served, None).await?;
+        let stores = stores(&env, &served, None, |watch| watch).await?;
         let found: Result<Vec<_>> = stores.iter().map(|store| env.indexed(&**store, index, value)).collect();
         Ok(decode_each(found?.into_iter().flatten()))
     }
@@ -88,11 +97,21 @@ impl Reader {
     }
 }
 
-async fn stores(env: &Env, served: &Served, namespace: Option<&str>) -> Result<Vec<Arc<dyn Store>>> {
-    let mut stores = Vec::new();
-    for watch in env.watches_over(&Identity::Operator, served, namespace) {
-        env.ports.cache.add(&env.holder, "reader", &watch);
-        stores.push(env.ports.cache.store(&watch).await?);
+/// Since its watches never end, a reader that is asked for ever more names or selectors turns to whole namespaces.
+async fn stores(
+    env: &Env,
+    served: &Served,
+    namespace: Option<&str>,
+    narrow: impl Fn(WatchKey) -> WatchKey,
+) -> Result<Vec<Arc<dyn Store>>> {
+    let (cache, mut stores) = (&env.ports.cache, Vec::new());
+    for whole in env.watches_over(&Identity::Operator, served, namespace) {
+        let narrow = env.narrowed(whole.clone(), &narrow);
+        let is_running = |watch: &WatchKey| matches!(cache.try_store(watch), Some(Ok(_)));
+        let has_room = || cache.held(&env.holder, Some(SLOT)).len() < MOST_WATCHES;
+        let watch = if is_running(&narrow) || has_room() { narrow } else { whole };
+        cache.add(&env.holder, SLOT, &watch);
+        stores.push(cache.store(&watch).await?);
     }
     Ok(stores)
 }

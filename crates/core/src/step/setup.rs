@@ -240,6 +240,16 @@ impl Description {
         self.paths.contains(path)
     }
 
+    /// Whether the tree has an `Objects` step.
+    pub(crate) fn has_lists(&self) -> bool {
+        self.managers.contains_key(&None)
+    }
+
+    /// Whether `path` is that of an object of an `Objects` step.
+    pub(crate) fn is_in_a_list(&self, path: &str) -> bool {
+        self.managers.get(&None).into_iter().flatten().any(|list| mark::is_under(path, list))
+    }
+
     /// The paths of the steps and nodes that may manage objects of `kind`.
     pub(crate) fn managers_of(&self, kind: &Kind) -> Vec<String> {
         let fits =

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use async_lock::Mutex;
 use futures::future::{join_all, ready};
 use serde_json::Value;
 
@@ -9,18 +10,23 @@ use super::install_order;
 use crate::{
     applier::{Applied, Applier, concurrently, gather_briefly},
     manage::{Desired, Options},
-    object::{Key, Kind, Served, mark::Mark},
+    object::{Key, Kind, Served, mark::Mark, memory},
     planner::{Intent, Ownership, Want},
     port::Reason,
     status::Readiness,
     step::{Action, Context, Error, Outcome, Result},
 };
 
+/// Objects that take more memory than this are applied one at a time, since each is copied for that.
+const LARGE: usize = 128 << 10;
+
 /// One object of the list.
 pub(super) struct Item {
     pub(super) kind: Kind,
     pub(super) key: Key,
     json: Value,
+    /// The memory that `json` takes.
+    bytes: usize,
 }
 
 impl Item {
@@ -37,7 +43,16 @@ impl Item {
         if kind.is("rbac.authorization.k8s.io", "ClusterRole") && json["aggregationRule"].is_object() {
             json.as_object_mut().and_then(|role| role.remove("rules"));
         }
-        Ok(Self { kind, key, json })
+        Ok(Self { kind, key, bytes: memory::of(&json), json })
+    }
+
+    /// The memory that a pass over `items` takes.
+    pub(super) fn memory(items: &[Self]) -> usize {
+        let sizes = || items.iter().map(|item| item.bytes);
+        memory::of_pass(
+            sizes().sum::<usize>() + items.len() * memory::BOOKKEEPING,
+            sizes().max().unwrap_or(0),
+        )
     }
 
     fn is_definition(&self) -> bool {
@@ -58,7 +73,7 @@ pub(super) async fn install(
         .into_iter()
         .map(|kind| async move { (kind, cx.discover(identity, kind).await.map_err(Error::from)) });
     let served = join_all(found).await.into_iter().collect();
-    let mut pass = Install { cx, applier, options, served, definitions: Vec::new() };
+    let mut pass = Install { cx, applier, options, served, definitions: Vec::new(), large: Mutex::new(()) };
     applier.want_only(cx.path(), pass.paths(items)?.keys().map(String::as_str));
     pass.reserve(items.iter()).await?;
 
@@ -84,6 +99,8 @@ struct Install<'a> {
     served: BTreeMap<&'a Kind, Result<Served>>,
     /// The CRDs of the list so far, and whether each is established.
     definitions: Vec<(&'a Item, bool)>,
+    /// Held while a large object is applied.
+    large: Mutex<()>,
 }
 
 impl<'a> Install<'a> {
@@ -173,6 +190,7 @@ impl<'a> Install<'a> {
         if let Some(Err(error)) = self.served.get(&item.kind) {
             return Err(error.clone());
         }
+        let _alone = if item.bytes > LARGE { Some(self.large.lock().await) } else { None };
         let path = &self.path(item)?;
         // Its kind may have come to be served since the list was declared, and turn out to have no namespaces.
         self.applier.set_want(path, Want::Pending);

@@ -13,7 +13,7 @@ use crate::{
     applier::Applier,
     manage::Options,
     object::{RawObject, marks},
-    step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
+    step::{Context, Error, Outcome, Reservation, Result, SendFn2, Setup, Step, View},
 };
 
 /// A step that keeps a list of objects of any kinds: it applies them in order, repairs them, prunes what leaves the
@@ -91,9 +91,27 @@ impl<P: Send + Sync + 'static> Objects<P> {
         self
     }
 
-    async fn items(&self, cx: &Context, owner: &P) -> Result<Vec<Item>> {
-        let objects = (self.desired)(&cx.showing(Vec::new()), owner).await?;
-        (1..).zip(objects).map(|(number, json)| Item::new(number, json)).collect()
+    /// The list, and the memory that is set aside for it. If there is none to spare, it is dropped and made again later.
+    async fn items<'a>(&self, cx: &'a Context, owner: &P) -> Result<(Vec<Item>, Reservation<'a>)> {
+        let (budget, tenant) = (&cx.env().budget, cx.key().namespace().unwrap_or_default());
+        let items = self.render(cx, owner).await?;
+        let bytes = Item::memory(&items);
+        if let Some(reserved) = budget.try_reserve(tenant, bytes) {
+            return Ok((items, reserved));
+        }
+        drop(items);
+        let reserved = cx.pass.parked(budget.reserve(tenant, bytes)).await;
+        Ok((self.render(cx, owner).await?, reserved))
+    }
+
+    async fn render(&self, cx: &Context, owner: &P) -> Result<Vec<Item>> {
+        let view = cx.showing(Vec::new());
+        // A plain function has run when the future is returned. An async one may wait, and must not keep its turn.
+        let objects = {
+            let _turn = cx.env().budget.renders.acquire().await;
+            (self.desired)(&view, owner)
+        };
+        (1..).zip(objects.await?).map(|(number, json)| Item::new(number, json)).collect()
     }
 }
 
@@ -115,10 +133,10 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
         let applier = Applier::new(cx, &self.scope);
         let is_lost = applier.is_lost();
         let items = match is_lost || !cx.is_tearing_down() {
-            true => self.items(cx, owner).await,
-            false => Ok(Vec::new()),
+            true => self.items(cx, owner).await.map(|(items, reserved)| (items, Some(reserved))),
+            false => Ok((Vec::new(), None)),
         };
-        let items = match items {
+        let (items, _reserved) = match items {
             Ok(items) => items,
             // Only the list can stand in for an erased inventory, so the teardown waits for it.
             Err(error) if cx.is_tearing_down() => {
@@ -127,7 +145,7 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
                 if !is_waived {
                     applier.unless_namespace_goes("the objects that it had", error).await?;
                 }
-                Vec::new()
+                (Vec::new(), None)
             }
             Err(error) => return Error::gather([Err(error), applier.postpone().await.map(Outcome::from)]),
         };

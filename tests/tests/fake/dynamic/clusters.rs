@@ -145,7 +145,7 @@ fn a_cluster_that_does_not_answer_holds_no_worker() {
         home.advance(seconds(0));
     }
     assert_eq!(home.ready::<Extension>("free"), "True");
-    home.advance(seconds(5));
+    home.advance(seconds(70));
     assert_eq!(home.ready::<Extension>("stuck"), "False Timeout");
 
     east.clear_faults();

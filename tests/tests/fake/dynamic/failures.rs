@@ -52,7 +52,7 @@ fn a_list_that_stalls_between_pages_is_never_seen_in_part() {
 
     stage.operator.restart();
     stage.advance(seconds(5));
-    stage.assert_fails("e", "Timeout", "slow to list");
+    stage.assert_ready("e");
     stage.advance(seconds(20));
     stage.assert_ready("e");
     assert_eq!((stall.hits(), stage.asked(Match::writes()).len()), (2, 0));

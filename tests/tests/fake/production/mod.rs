@@ -1,9 +1,13 @@
 //! Whole operators in production: who leads, how they stop, what they may touch, and what they say of themselves.
 
 mod description;
+mod effort;
 mod leadership;
 mod observability;
+mod outages;
 mod plan;
+mod reads;
 mod restriction;
 mod shutdown;
 mod sites;
+mod tenants;

@@ -6,3 +6,4 @@ mod leadership;
 mod observability;
 mod plan;
 mod sites;
+mod tenants;

@@ -15,12 +15,6 @@ pub(super) const MAX_DEPTH: usize = 100;
 const MEMORY: usize = 28 << 20;
 const MEMORY_PER_BYTE: usize = 17;
 
-/// How many copies of an object a pass makes while it applies it.
-const WORKING_COPIES: usize = 2;
-
-/// What the reader and a pass keep about each object: its name, its place and its path.
-const BOOKKEEPING: usize = 256;
-
 /// What has been read so far.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
@@ -42,7 +36,7 @@ impl Usage {
         self.objects += 1;
         within(self.objects, MAX_OBJECTS, || format!("over the limit of {MAX_OBJECTS} objects"))?;
         self.largest = self.largest.max(memory::of(object));
-        self.count_memory(BOOKKEEPING)
+        self.count_memory(memory::BOOKKEEPING)
     }
 
     /// Counts a key or a value, without its text or its members.
@@ -55,7 +49,7 @@ impl Usage {
     pub(super) fn count_memory(&mut self, bytes: usize) -> Result<(), String> {
         self.memory += bytes;
         let limit = MEMORY.max(self.bytes.saturating_mul(MEMORY_PER_BYTE));
-        within(self.memory + WORKING_COPIES * self.largest, limit, || {
+        within(memory::of_pass(self.memory, self.largest), limit, || {
             format!(
                 "the values, with what aliases copy, need more than the limit of {} MiB of memory for {} bytes of text",
                 limit >> 20,

@@ -9,6 +9,17 @@ pub(super) const SLOT: usize = size_of::<Value>();
 const NODE_ENTRIES: usize = 11;
 const NODE: usize = 640;
 
+/// What the reader and a pass keep about each object: its name, its place and its path.
+pub(crate) const BOOKKEEPING: usize = 256;
+
+/// How many copies of an object a pass makes while it applies it.
+const WORKING_COPIES: usize = 2;
+
+/// What applying objects takes, given the memory of `all` of them and of the `largest`.
+pub(crate) fn of_pass(all: usize, largest: usize) -> usize {
+    all + WORKING_COPIES * largest
+}
+
 pub(super) fn of_text(text: &str) -> usize {
     text.len().next_multiple_of(16)
 }

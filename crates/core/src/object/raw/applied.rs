@@ -55,6 +55,10 @@ impl Applied {
         }
     }
 
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.0.as_ref().zip(other.0.as_ref()).is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
+    }
+
     pub(super) fn has(&self, manager: &str) -> bool {
         self.0.as_ref().is_some_and(|shared| shared.text.split('\0').step_by(2).any(|name| name == manager))
     }

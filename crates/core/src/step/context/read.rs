@@ -58,15 +58,15 @@ impl Context {
     /// An object from the cache. The owner is woken when it changes, appears or goes, until the step next runs
     /// without asking for it.
     ///
-    /// Like every cached read, it watches the whole kind in that namespace, so it needs `list` and `watch` there
-    /// and holds all those objects in memory. For Secrets, consider [`get_uncached`](Self::get_uncached).
+    /// Only that object is cached. Like every cached read, it needs `list` and `watch`. The first read of a name costs
+    /// a request, so [`list`](Self::list) is the cheaper way to most objects of a namespace.
     pub async fn track_and_get<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {
         decode(self.fetch(&self.identity().await?, &Kind::of::<T>(), key.into(), true).await?)
     }
 
     /// An object from the cache. A change to it does not wake the owner.
     ///
-    /// It watches the whole kind in that namespace, as [`track_and_get`](Self::track_and_get) does.
+    /// It costs what [`track_and_get`](Self::track_and_get) does.
     pub async fn get<T: Object>(&self, key: impl Into<Key> + Send) -> Result<Option<T>> {
         decode(self.fetch(&self.identity().await?, &Kind::of::<T>(), key.into(), false).await?)
     }
@@ -160,12 +160,13 @@ impl Context {
         }
         let mut found = None;
         for watch in self.env().watches_over(identity, &served, key.namespace()) {
+            let watch = self.env().narrowed(watch, |watch| watch.named(key.name()));
             found = found.or(self.store(&watch).await?.get(&key));
         }
         Ok(found)
     }
 
-    /// Tracks one object through a watch of its own, so that its neighbours are not cached.
+    /// Tracks one object whose kind is known to be served, and whose key is complete.
     pub(crate) async fn track_alone(
         &self,
         identity: &Identity,
@@ -196,6 +197,7 @@ impl Context {
         }
         let mut found = Vec::new();
         for watch in self.env().watches_over(&identity, &served, namespace) {
+            let watch = self.env().narrowed(watch, |watch| watch.matching(lookup.selector.clone()));
             found.extend(
                 self.store(&watch).await?.list(namespace).into_iter().filter(|object| lookup.selects(object)),
             );

@@ -36,6 +36,7 @@ impl Context {
             request.dry_run = true;
             Box::pin(self.dry_run(identity, &request, path)).await
         } else {
+            self.pass.state.lock().has_acted = true;
             self.fenced(env.ports.cache.send(identity, &request, Some(&self.pass.holder))).await
         };
         reply.map_err(|error| self.without_secrets(error, &request))

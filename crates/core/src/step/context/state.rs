@@ -99,6 +99,9 @@ impl Context {
     fn record(&self, severity: Severity, reason: &str, message: String) {
         tracing::debug!(reason, "{message}");
         let Some(events) = &self.env().events else { return };
+        if severity == Severity::Warning && self.pass.state.lock().is_inconclusive {
+            return;
+        }
         let (controller, kind, key) =
             (self.env().name.clone(), self.owner_kind().clone(), self.key().clone());
         events.record(Event {

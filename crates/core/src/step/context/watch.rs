@@ -9,7 +9,7 @@ use crate::{
     object::{Identity, Key, Kind, Scheme, Selector, Served},
     port::{ApiError, Measure, Reason, Store, WatchState},
     step::{
-        Error, Result,
+        Error, Result, Trigger,
         tracker::{Target, Tracks},
     },
     watch_set::{WatchKey, WatchSet},
@@ -100,7 +100,7 @@ impl Context {
         self.frame.used.lock().watches.clone()
     }
 
-    fn ask_for(&self, key: &WatchKey) {
+    pub(crate) fn ask_for(&self, key: &WatchKey) {
         if self.frame.used.lock().watches.insert(key.clone()) {
             self.env().ports.cache.add(&self.pass.holder, &self.frame.slot, key);
         }
@@ -125,30 +125,59 @@ impl Context {
             Some(store) => store,
             None => self.pass.parked(cache.store(key)).await,
         };
-        store.map_err(|error| Error::from(error).context(format_args!("cannot watch {}", key.kind())))
+        store.map_err(|error| {
+            Error::from(self.noted(error)).context(format_args!("cannot watch {}", key.kind()))
+        })
     }
 
-    /// How `kind` is served. A cluster that is slow to say so holds no worker, and fails the owner for now.
+    /// Marks the pass as inconclusive if `error` only means that nothing is known yet. Someone who has just edited the
+    /// owner is told at once of a server that fails, though not of one that is slow.
+    fn noted(&self, error: ApiError) -> ApiError {
+        if error.is_provisional()
+            && (error.reason() == Reason::Timeout || !self.triggers().contains(&Trigger::Owner))
+        {
+            self.pass.state.lock().is_inconclusive = true;
+        }
+        error
+    }
+
+    /// How `kind` is served. A cluster that is slow to say so holds no worker, and fails the step for now.
     pub(crate) async fn discover(&self, identity: &Identity, kind: &Kind) -> Result<Served, ApiError> {
         let ports = &self.env().ports;
         let mut resolving = ports.cache.resolve(identity, kind);
-        if let Some(known) = poll_immediate(&mut resolving).await {
-            return known;
+        let mut answer = poll_immediate(&mut resolving).await;
+        if let Some(Ok(served)) = answer {
+            return Ok(served);
         }
         let probe = self.probe(identity, kind);
-        let was_slow = self.pass.state.lock().slow.contains(&probe);
-        if !was_slow
-            && let Some(answer) = self.pass.parked(ports.runtime.timeout(PATIENCE, &mut resolving)).await
-        {
-            return answer;
+        if answer.is_none() && !self.pass.state.lock().slow.contains(&probe) {
+            answer = self.pass.parked(ports.runtime.timeout(PATIENCE, &mut resolving)).await;
         }
-        // The informer goes on waiting for the answer, so that a later pass finds it.
+        let slow = || {
+            ApiError::new(
+                Reason::Timeout,
+                format!("the server is slow to tell {identity} how it serves {kind}"),
+            )
+        };
+        let error = match answer.unwrap_or_else(|| Err(slow())) {
+            Err(error)
+                if !matches!(
+                    error.reason(),
+                    Reason::UnknownKind | Reason::Unauthorized | Reason::BadRequest
+                ) =>
+            {
+                error
+            }
+            answer => return answer,
+        };
+        // The informer goes on asking, so a later pass finds the answer, or that the failure has lasted.
         self.ask_for(&probe);
+        let has_lasted = matches!(
+            ports.cache.try_store(&probe),
+            Some(Err(known)) if !known.is_provisional() && known.reason() != Reason::UnknownKind
+        );
         self.pass.state.lock().slow.insert(probe);
-        Err(ApiError::new(
-            Reason::Timeout,
-            format!("the server is slow to tell {identity} how it serves {kind}"),
-        ))
+        Err(self.noted(error.provisional(!has_lasted)))
     }
 
     /// One failing informer polls for all the owners that wait for a kind, and its label keeps it empty once it works.

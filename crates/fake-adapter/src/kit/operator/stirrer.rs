@@ -46,6 +46,10 @@ impl Cache for Stirrer {
         self.cache.subscribe(listener);
     }
 
+    fn allow_cluster_wide_watches(&self) {
+        self.cache.allow_cluster_wide_watches();
+    }
+
     fn shut_down(&self) {
         let _dropped_unlocked = std::mem::take(&mut *self.listeners.lock());
         self.cache.shut_down();
