@@ -95,7 +95,8 @@ fn a_restart_of_the_api_server_changes_nothing() {
         cluster.restart_api_server(seconds(down), seconds(starting));
         for _ in 0..12 {
             cluster.advance(seconds(4));
-            operator.resync();
+            operator.wake::<Site>((&*namespace(9), "web"));
+            operator.wake::<Extension>((&*namespace(19), "bundle"));
         }
         assert_quiet_and_working(&cluster, &operator);
     }
