@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::{
     results::Number,
-    usage::{cpu, memory},
+    usage::{cpu, memory, reset_peak},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -130,7 +130,7 @@ async fn neighbours(shared: &Shared, table: &mut Table) {
     shared.plane.apply_groups([tenant(0, [])]).await;
     let large = |number| vec![within(&tenants::namespace(0), neighbour(number, 900_000))];
     shared.plane.apply_groups((0..300).map(large)).await;
-    let before = memory(operator.id(), "VmRSS");
+    let before = reset_peak(operator.id());
     shared.plane.apply_groups([tenants::with_settings(0)]).await;
     until_idle(&operator, 2.0).await;
     table.row(
@@ -181,7 +181,7 @@ async fn dear_bundles(shared: &Shared, table: &mut Table) {
         shared.plane.apply_groups([with_bundle(number, &widget(0, "{}"))]).await;
         let operator = &shared.run(&shared.account, &["--no-events", "--namespace", &namespace]).await;
         until_idle(operator, 1.0).await;
-        let before = memory(operator.id(), "VmRSS");
+        let before = reset_peak(operator.id());
         shared.plane.apply_groups([with_bundle(number, text)]).await;
         let extensions = Api::<Extension>::namespaced(shared.plane.client(), &namespace);
         wait::condition(&extensions, "bundle", "Ready", "True").await;

@@ -35,6 +35,12 @@ pub(crate) fn memory(pid: u32, line: &str) -> f64 {
         .unwrap_or_else(|| panic!("process {pid} has no {line}"))
 }
 
+/// Has `VmHWM` start again from what is resident now, and returns that in MiB.
+pub(crate) fn reset_peak(pid: u32) -> f64 {
+    fs::write(format!("/proc/{pid}/clear_refs"), "5").expect("the process is ours");
+    memory(pid, "VmHWM")
+}
+
 /// Waits until the process has sent no request and used next to no CPU for a while.
 pub(crate) async fn until_quiet(process: &mut Process, audit: &Audit) {
     let start = Instant::now();
