@@ -21,7 +21,7 @@ pub(crate) fn is_refusal(error: &ApiError) -> bool {
 pub(super) struct Failures {
     /// When the first call of an unbroken run of transient failures was sent.
     transient_since: Option<Duration>,
-    /// The same, for refusals.
+    /// The same, for refusals by a server that may be starting.
     refused_since: Option<Duration>,
 }
 
@@ -49,8 +49,8 @@ impl Failures {
             (&mut self.transient_since, &mut self.refused_since, is_transient)
         };
         *other = None;
-        let since = *run.get_or_insert(sent);
-        error.provisional(is_inconclusive && now < since + GRACE)
+        *run = is_inconclusive.then(|| run.unwrap_or(sent));
+        error.provisional(run.is_some_and(|since| now < since + GRACE))
     }
 }
 
@@ -82,6 +82,12 @@ mod tests {
         assert_eq!(judged(|_| None, [(0, Reason::Forbidden), (1, Reason::BadRequest)]), [false, false]);
         let after_an_outage = [(0, Reason::Unavailable), (501, Reason::Forbidden), (530, Reason::Forbidden)];
         assert_eq!(judged(|_| Some(500), after_an_outage), [true, true, false]);
+    }
+
+    #[test]
+    fn earlier_refusals_do_not_count_against_a_starting_server() {
+        let failures = [(0, Reason::UnknownKind), (101, Reason::Forbidden)];
+        assert_eq!(judged(|second| (second > 100).then_some(100), failures), [false, true]);
     }
 
     #[test]
