@@ -3,8 +3,7 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use async_trait::async_trait;
-use futures::FutureExt;
-use futures::TryFutureExt;
+use futures::{FutureExt, TryFutureExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +12,7 @@ use super::status_pace;
 use crate::{
     applier,
     object::{Identity, Object, RawObject, json, marks},
+    port::Reason,
     status::{ConditionRules, ConditionType, Ending, Verdict},
     step::{Context, Error, Nested, Outcome, Refresh, Result, Setup, Step, Trigger},
 };
@@ -22,6 +22,8 @@ pub(super) const TIMED_OUT: &str = "TimedOut";
 const PAUSED: &str = "Paused";
 /// How often a status is sent in one pass, while others keep editing the owner.
 const MOST_STATUS_ATTEMPTS: u32 = 10;
+/// Fewer, since the server may be overloaded.
+const MOST_LOST_REPLIES: u32 = 3;
 
 /// A [`Parent`] without its owner type.
 #[async_trait]
@@ -222,14 +224,23 @@ async fn patch_status(
     let subresource = owners.has_status().then_some("status");
     let mut attempts = 1;
     loop {
-        let conflict = match cx.patch_owner(subresource, before, after, version.as_deref()).await {
+        let failure = match cx.patch_owner(subresource, before, after, version.as_deref()).await {
             Err(error) if error.is_conflict() && attempts < MOST_STATUS_ATTEMPTS => error,
+            // The reply that was lost may have been a conflict.
+            Err(error)
+                if error.api_reason() == Some(Reason::Unavailable) && attempts <= MOST_LOST_REPLIES =>
+            {
+                error
+            }
             written => return written,
         };
         let now = cx.read_live(&Identity::Operator, owners, cx.key()).await?;
-        let Some(now) = now.filter(|now| now.uid() == stored.uid()) else { return Err(conflict) };
-        if json::overlaps([&before["status"], &after["status"]], [&stored.status()?, &now.status()?]) {
-            return Err(conflict);
+        let Some(now) = now.filter(|now| now.uid() == stored.uid()) else { return Err(failure) };
+        let is_outage = !failure.is_conflict() && version.as_deref() == Some(now.resource_version());
+        if is_outage
+            || json::overlaps([&before["status"], &after["status"]], [&stored.status()?, &now.status()?])
+        {
+            return Err(failure);
         }
         (version, attempts) = (Some(now.resource_version().into()), attempts + 1);
     }

@@ -2,8 +2,12 @@
 
 use super::*;
 
-/// Each pass that finds no note in the status makes one, as if it ordered something from a vendor.
 fn ordering(edit: fn(&Cluster)) -> (Stage, Vec<u32>) {
+    ordering_with(edit, |_| {})
+}
+
+/// Each pass that finds no note in the status makes one, as if it ordered something from a vendor.
+fn ordering_with(edit: fn(&Cluster), prepare: fn(&Cluster)) -> (Stage, Vec<u32>) {
     let orders = Arc::new(Mutex::new(Vec::new()));
     let shared = orders.clone();
     let stage = Stage::new("", move || {
@@ -17,6 +21,7 @@ fn ordering(edit: fn(&Cluster)) -> (Stage, Vec<u32>) {
         })
     });
     stage.inject(Match::writes().of::<App>().once(), Fault::before(move |cluster, _| edit(cluster)));
+    prepare(&stage);
     stage.set("on");
     (stage, orders.lock().clone())
 }
@@ -48,4 +53,13 @@ fn it_is_not_written_over_someone_elses_change_to_the_same_field() {
         cluster.objects(Kind::of::<App>()).patch_status("a", patch).unwrap();
     });
     assert_eq!(stage.get::<App>("a").unwrap().status.unwrap().note.unwrap(), "theirs");
+}
+
+#[test]
+fn it_is_written_although_the_reply_that_told_of_the_edit_is_lost() {
+    let (_, orders) = ordering_with(
+        |cluster| _ = cluster.edit("a", |app: &mut App| app.spec.value = "two".into()),
+        |cluster| _ = cluster.inject(Match::writes().of::<App>().once(), Fault::lost_reply()),
+    );
+    assert_eq!(orders, [2]);
 }

@@ -8,7 +8,7 @@ use kelson::{object::marks, port::Reason};
 use kelson_fake::{Cluster, Match};
 
 use super::{
-    model::{Knobs, SECRET, Want, has_clash, is_unreadable, option, retains, wants, wants_bucket},
+    model::{CLAIM, Knobs, SECRET, Want, has_clash, is_unreadable, option, retains, wants, wants_bucket},
     timeline::{LONGEST_PASS, Life, Timeline, Version},
     tree::{Mix, Vendor},
 };
@@ -158,10 +158,17 @@ fn is_retained(past: &Timeline, object: &Version, change: &Version) -> bool {
         && life.specs[0].0 < past.start
         && wishes[0] == Some(true)
         && object.has_either_label();
-    let mut confirmed = confirmed(past, life, change.change.time(), change.index);
+    // The very spec that the operator acts on has the wish.
+    let grounds: Vec<_> = match life.has_ended(change.index) {
+        true => confirmed(past, life, change.change.time(), change.index).collect(),
+        false => life
+            .specs(past.start, change.index)
+            .filter(|it| is_unwanted(past, it, object, change.index))
+            .collect(),
+    };
     let is_seen_now = change.is_by_operator()
-        && change.change.begins_deletion()
-        && confirmed.all(|knobs| retains(knobs, &object.mark.path) == Some(true));
+        && !grounds.is_empty()
+        && grounds.iter().all(|knobs| retains(knobs, &object.mark.path) == Some(true));
     is_seen_now || (!wishes.contains(&Some(false)) && (object.mark.retain || was_seen))
 }
 
@@ -228,7 +235,7 @@ fn buckets(past: &Timeline, cluster: &Cluster) {
     }
 }
 
-/// A ticket is taken again only if the status write that held it failed, or met another status.
+/// A ticket is taken again only if the status write that held it failed, found no owner, or met another status.
 fn status(past: &Timeline, cluster: &Cluster) {
     let (vendor, calls) = (cluster.outside::<Vendor>(), cluster.calls(Match::any().of::<Mix>()));
     let tickets = vendor.tickets.lock();
@@ -239,14 +246,19 @@ fn status(past: &Timeline, cluster: &Cluster) {
                 .position(|it| Some(it.change.object().resource_version()) == version.as_deref())
                 .unwrap()
         };
-        let (from, to) = (seen(&first.owner.resource_version), seen(&second.owner.resource_version));
-        let mut owners =
-            past.versions[from..=to.max(from)].iter().filter(|version| version.json["kind"] == "Mix");
-        let has_moved = owners.any(|owner| owner.json["status"] != past.versions[from].json["status"]);
+        let from = seen(&first.owner.resource_version);
+        // The second pass may run on a stale owner, so what counts is what the server had by then.
+        let since = past.versions[from..].iter().take_while(|version| version.change.time() <= second.time);
+        let mut owners = since.filter(|version| version.json["kind"] == "Mix");
+        let has_moved = owners.any(|owner| {
+            owner.json["status"] != past.versions[from].json["status"]
+                && owner.json["status"]["ticket"] != number + 1
+        });
         let is_stored = |ticket| past.versions.iter().any(|owner| owner.json["status"]["ticket"] == ticket);
         let mut between = calls.iter().filter(|call| (first.time..=second.time).contains(&call.time()));
-        let has_failed =
-            between.any(|call| call.error().is_some_and(|error| error.reason() == Reason::Internal));
+        let has_failed = between.any(|call| {
+            call.error().is_some_and(|error| matches!(error.reason(), Reason::Internal | Reason::NotFound))
+        });
         let is_same = (first.start, &first.owner.uid) == (second.start, &second.owner.uid);
         assert!(
             !is_same || has_moved || has_failed || is_stored(number),
@@ -310,8 +322,13 @@ fn end_state(past: &Timeline, cluster: &Cluster) {
             retains(knobs, path) == Some(true)
                 || objects.iter().any(|it| is_own(it) && it.mark.path == path && it.mark.retain)
         };
-        let may_lose = misplaced()
-            .any(|(want, it)| want.kind == SECRET || is_precious(&want.path) || is_precious(&it.mark.path));
+        // A block's `claim` reads its live object, and the plain steps for claims do not.
+        let reads_live = |want: &Want| want.kind == CLAIM && !["retained", "volume"].contains(&&*want.path);
+        let is_stateful_swap = misplaced().filter(|(want, _)| reads_live(want)).count() > 1;
+        let may_lose = is_stateful_swap
+            || misplaced().any(|(want, it)| {
+                want.kind == SECRET || is_precious(&want.path) || is_precious(&it.mark.path)
+            });
         let is_refused =
             cluster.conditions::<Mix>("a").iter().any(|condition| condition.reason == "NameClash");
         return assert!(
