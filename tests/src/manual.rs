@@ -23,6 +23,7 @@ pages! {
     compatibility: "docs/compatibility.md",
     fake_cluster: "docs/fake-cluster.md",
     getting_started: "docs/getting-started.md",
+    inspecting: "docs/inspecting.md",
     installing: "docs/installing.md",
     guarantees: "docs/guarantees.md",
     performance: "docs/performance.md",

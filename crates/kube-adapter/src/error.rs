@@ -25,6 +25,15 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
+    /// The inspector's address could not be bound.
+    #[error("cannot serve the inspector on {addr}")]
+    #[non_exhaustive]
+    Inspector {
+        /// The address.
+        addr: SocketAddr,
+        /// What the system said.
+        source: io::Error,
+    },
     /// The signal handlers could not be installed.
     #[error("cannot listen for signals")]
     #[non_exhaustive]

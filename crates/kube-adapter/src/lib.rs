@@ -15,6 +15,8 @@ mod cli;
 mod connect;
 mod error;
 mod health;
+#[cfg(feature = "cli")]
+mod inspector;
 mod metrics;
 mod probes;
 mod runner;

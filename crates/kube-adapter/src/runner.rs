@@ -62,6 +62,8 @@ pub struct Runner {
     request_timeout: Duration,
     metrics_addr: Option<SocketAddr>,
     metrics: Arc<Prometheus>,
+    #[cfg(feature = "cli")]
+    inspect_addr: Option<SocketAddr>,
     health: Arc<Health>,
 }
 
@@ -90,6 +92,8 @@ impl Runner {
             clusters: BTreeMap::new(),
             request_timeout: Duration::from_secs(30),
             metrics_addr: None,
+            #[cfg(feature = "cli")]
+            inspect_addr: None,
             metrics: Arc::new(Prometheus::new()),
             health: Arc::default(),
         }
@@ -117,6 +121,14 @@ impl Runner {
     /// ```
     pub fn metrics(self, registry: Registry) -> Self {
         self.metrics.add(registry);
+        self
+    }
+
+    /// Serves the inspector on this address: a read-only page with each owner's tree, its last passes and the
+    /// watches. It has no authentication, so give it a loopback address and reach it through a port-forward.
+    #[cfg(feature = "cli")]
+    pub fn inspect_addr(mut self, addr: impl Into<SocketAddr>) -> Self {
+        self.inspect_addr = Some(addr.into());
         self
     }
 
@@ -154,7 +166,7 @@ impl Runner {
     ///
     /// # Errors
     ///
-    /// If a cluster's configuration cannot be used, the metrics address cannot be bound, or the operator fails.
+    /// If a cluster's configuration cannot be used, an address cannot be bound, or the operator fails.
     pub async fn run_until(
         self,
         operator: impl Into<Operator>,
@@ -162,6 +174,14 @@ impl Runner {
     ) -> Result<(), Error> {
         let operator = operator.into().default_lease_namespace(&self.config.default_namespace);
         let (ports, _probes) = self.start().await?;
+        #[cfg(feature = "cli")]
+        let (operator, _inspector) = match self.inspect_addr {
+            Some(addr) => {
+                let (operator, inspector) = operator.inspected();
+                (operator, Some(crate::inspector::InspectorServer::start(addr, inspector).await?))
+            }
+            None => (operator, None),
+        };
         // As a task, the loop shares a thread with the passes that it starts. Under `block_on` it would have one to
         // itself, and each pass would wake two. Dropping the set stops the task.
         let (mut task, (stop, stopped)) = (JoinSet::new(), oneshot::channel());

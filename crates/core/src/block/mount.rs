@@ -145,6 +145,7 @@ impl<P: Clone + Send + Sync + 'static, O: Send + Sync + 'static> Step<P> for Mou
         }
         let result = pass.run().await;
         pass.set_conditions();
+        pass.trace();
         if cx.is_planning() {
             pass.plan_unknowns();
         }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     object::{Key, Kind, Object, Selector, name},
-    status::ConditionType,
+    status::{ConditionRules, ConditionType},
     step::{PendingReader, Reader, Setup, Step},
 };
 
@@ -218,7 +218,7 @@ impl<P: Object> Controller<P> {
     }
 
     pub(super) fn owner_type(&self) -> OwnerType {
-        OwnerType::of::<P>(&self.settings.name, self.crd)
+        OwnerType::of::<P>(&self.settings.name, self.parent.rules.stored(ConditionRules::READY), self.crd)
     }
 
     pub(super) fn set_up(self) -> Blueprint {

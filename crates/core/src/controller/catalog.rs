@@ -34,17 +34,20 @@ pub struct OwnerType {
     pub plural: String,
     /// Whether they live in namespaces.
     pub is_namespaced: bool,
+    /// The type under which they store `Ready`.
+    pub(super) ready_condition: String,
     crd: Option<MakeCrd>,
 }
 
 impl OwnerType {
-    pub(super) fn of<P: Object>(controller: &str, crd: Option<MakeCrd>) -> Self {
+    pub(super) fn of<P: Object>(controller: &str, ready_condition: &str, crd: Option<MakeCrd>) -> Self {
         let is_namespaced = TypeId::of::<P::Scope>() == TypeId::of::<NamespaceResourceScope>();
         Self {
             controller: controller.into(),
             kind: Kind::of::<P>(),
             plural: P::plural(&()).into(),
             is_namespaced,
+            ready_condition: ready_condition.into(),
             crd,
         }
     }
@@ -89,8 +92,8 @@ impl Operator {
     /// Turns leader election on. What is given here wins over what the program chose, and that over `default_name`.
     #[doc(hidden)]
     pub fn elected(mut self, default_name: &str, name: Option<&str>, namespace: Option<&str>) -> Self {
-        let chosen = self.election.take().filter(|_| name.is_none());
-        let election = chosen.unwrap_or_else(|| LeaderElection::new(name.unwrap_or(default_name)));
+        let election = self.election.take().unwrap_or_else(|| LeaderElection::new(default_name));
+        let election = name.into_iter().fold(election, LeaderElection::renamed);
         self.leader_election(namespace.into_iter().fold(election, LeaderElection::namespace))
     }
 

@@ -4,6 +4,7 @@ mod builder;
 mod catalog;
 mod events;
 mod graph;
+mod inspect;
 mod leader;
 mod once;
 mod operator;
@@ -26,6 +27,9 @@ pub use builder::Controller;
 #[doc(hidden)]
 pub use catalog::OwnerType;
 pub use graph::Graph;
+pub use inspect::{ConditionStatus, NodeStatus, OwnerState, OwnerStatus};
+#[doc(hidden)]
+pub use inspect::{Inspector, Search};
 pub use leader::LeaderElection;
 pub use operator::Operator;
 pub use plan::Plan;

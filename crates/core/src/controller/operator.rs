@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    Controller, LeaderElection,
+    Controller, Inspector, LeaderElection,
     catalog::Catalog,
     settings::{Blueprint, Reach},
 };
@@ -23,6 +23,7 @@ pub struct Operator {
     pub(super) events: bool,
     pub(super) grace: Duration,
     pub(super) catalog: Catalog,
+    pub(super) inspector: Option<Inspector>,
 }
 
 opaque_debug!(Operator);
@@ -39,6 +40,7 @@ impl Operator {
             events: true,
             grace,
             catalog: Catalog::default(),
+            inspector: None,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::{
         json::{map_at, merge_diff},
     },
     port::{Operation, Patch, Ports, Reason, Request},
-    step::{Error, Planned, Result, one_line},
+    step::{Context, Error, Planned, Result, one_line},
 };
 
 /// How often a pass that times out is tried.
@@ -106,18 +106,33 @@ async fn plan_one(worker: &Worker, key: Key, given: Value) -> Result<Plan> {
         let why = format!("it is outside the namespaces or the selector of controller {controller:?}");
         return Err(refused(Error::terminal(why)));
     }
-    let mut attempts = 1;
-    loop {
-        let cx = worker.lone_context(&owner)?;
-        cx.begin_plan();
-        let error = worker.lone_pass(&cx, &owner).await.err();
-        // A plan's cache is cold, and a pass does not wait for a slow first list as the loop would by retrying.
-        if attempts == MOST_ATTEMPTS || error.as_ref().and_then(Error::api_reason) != Some(Reason::Timeout) {
-            let (entries, error) = cx.finish_plan(error);
-            return Ok(Plan { controller, kind, key, is_new, entries, error });
+    let (cx, error) = worker.planned_pass(&owner, |_| {}).await?;
+    let (entries, error) = cx.finish_plan(error);
+    Ok(Plan { controller, kind, key, is_new, entries, error })
+}
+
+impl Worker {
+    /// Runs a pass as a plan, and gives its context and its error. `prepare` sees the context first.
+    pub(super) async fn planned_pass(
+        &self,
+        owner: &RawObject,
+        prepare: fn(&Context),
+    ) -> Result<(Context, Option<Error>)> {
+        let mut attempts = 1;
+        loop {
+            let cx = self.lone_context(owner)?;
+            cx.begin_plan();
+            prepare(&cx);
+            let error = self.lone_pass(&cx, owner).await.err();
+            // A plan's cache is cold, and a pass does not wait for a slow first list as the loop would by retrying.
+            if attempts == MOST_ATTEMPTS
+                || error.as_ref().and_then(Error::api_reason) != Some(Reason::Timeout)
+            {
+                return Ok((cx, error));
+            }
+            attempts += 1;
+            self.env.ports.runtime.sleep(Duration::from_secs(2)).await;
         }
-        attempts += 1;
-        worker.env.ports.runtime.sleep(Duration::from_secs(2)).await;
     }
 }
 

@@ -18,7 +18,7 @@ impl Operator {
     /// Adapters call this.
     pub async fn run(self, ports: Ports, shutdown: impl Future<Output = ()> + Send) -> Result<(), RunError> {
         self.check()?;
-        let Self { controllers, reach, values, election, events, grace, .. } = self;
+        let Self { controllers, reach, values, election, events, grace, inspector, .. } = self;
         let elector =
             election.map(|election| Arc::new(Elector::new(election.or_namespace("default"), ports.clone())));
         let fence = elector.clone().map(|elector| Arc::new(move || elector.remaining()) as Fence);
@@ -41,6 +41,7 @@ impl Operator {
         let (mut result, mut is_quiet) = (Ok(()), true);
         match select(try_join_all(starts), &mut shutdown).await {
             Either::Left((Ok(workers), _)) => {
+                inspector.iter().for_each(|inspector| inspector.attach(&workers));
                 serve(&workers, elector.as_deref(), &ports, shutdown).await;
                 is_quiet = drain(&workers, elector.as_deref(), &ports, grace).await;
             }

@@ -59,10 +59,12 @@ impl<P: Send + 'static> Nested<P> {
         let result = if self.step.name().is_some() {
             let (ports, span) =
                 (&cx.env().ports, tracing::info_span!("step", otel.name = &*self.path, path = &*self.path));
+            cx.trace(|trace| _ = trace.nodes.remove(&*self.path));
             let started = ports.runtime.elapsed();
             let result = self.step.reconcile(&cx, owner).instrument(span).await;
             let took = ports.runtime.elapsed().saturating_sub(started);
             ports.metrics.observe(Measure::Step { controller: &cx.env().name, path: &self.path, took });
+            cx.trace(|trace| trace.step_ended(&self.path, &result, cx.is_tearing_down()));
             result
         } else {
             self.step.reconcile(&cx, owner).await

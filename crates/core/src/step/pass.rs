@@ -86,6 +86,8 @@ pub(crate) struct PassState {
     pub(crate) worker: Option<SemaphoreGuardArc>,
     /// Present when the pass is only planned.
     pub(crate) plan: Option<Vec<Planned>>,
+    /// Present for `status` and the inspector.
+    pub(crate) trace: Option<Box<super::Trace>>,
     /// The values of the Secrets that a plan has sent.
     pub(super) planned_secrets: SecretValues,
     /// Whether the server has been seen to have the owner as this pass does.

@@ -13,7 +13,7 @@ use crate::{
     applier::Applied,
     manage::{Desired, IntoDesired, erase},
     object::Object,
-    step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
+    step::{Context, Error, Outcome, Result, Seen, SendFn2, Setup, Step, View},
 };
 
 type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &Report<T>) + Send + Sync>;
@@ -107,6 +107,10 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for Child<P, T> {
         let shared = &*owner;
         let render = |view: std::sync::Arc<View>, _| async move { (self.desired)(&view, shared).await };
         let applied = applier.apply(child.intent(), &child.options, render).await;
+        cx.trace_node(child.path(), || {
+            let readiness = (!matches!(applied, Ok(Applied::Absent))).then(|| child.readiness(&applied));
+            Seen::new(readiness, applied.iter().filter_map(Applied::object))
+        });
         if !applied.as_ref().is_err_and(Error::is_conflict) {
             match (&child.condition, &applied) {
                 (Some(condition), Ok(Applied::Absent)) => cx.remove_condition(condition),

@@ -15,7 +15,7 @@ use crate::{
     manage::{IntoDesired, erase},
     object::{Object, mark::join},
     status::Readiness,
-    step::{Context, Error, Outcome, Result, SendFn2, Setup, Step, View},
+    step::{Context, Error, Outcome, Result, Seen, SendFn2, Setup, Step, View},
 };
 
 type Reflect<P, T> = Box<dyn Fn(&Context, &mut P, &BTreeMap<String, Report<T>>) + Send + Sync>;
@@ -126,6 +126,11 @@ impl<P: Send + Sync + 'static, T: Object> Step<P> for ChildSet<P, T> {
             }
         };
 
+        cx.trace_node(child.path(), || {
+            let readiness = Readiness::worst(members.iter().map(|(_, applied)| child.readiness(applied)));
+            let objects = members.iter().filter_map(|(_, applied)| applied.as_ref().ok()?.object());
+            Seen::new(Some(readiness).filter(|_| !members.is_empty()), objects)
+        });
         if !members.iter().any(|(_, applied)| applied.as_ref().is_err_and(Error::is_conflict)) {
             match &child.condition {
                 Some(condition) if members.is_empty() => cx.remove_condition(condition),

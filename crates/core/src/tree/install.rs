@@ -162,7 +162,9 @@ impl<'a> Install<'a> {
             cx.plan(cx.path(), Some((kind, key)), Action::Unknown(why.into()));
             Ok(Outcome::wait(format!("{} {key}: {why}", kind.name())))
         };
-        match self.apply(item, order).await {
+        let applied = self.apply(item, order).await;
+        applied.iter().filter_map(Applied::object).for_each(|object| cx.trace_object(object));
+        match applied {
             Ok(Applied::Held { why, outcome, .. }) => Ok(outcome.and(Outcome::wait(why))),
             Ok(Applied::Stored(crd)) if item.is_definition() => {
                 let readiness = Readiness::of(&crd).about(&crd);

@@ -4,13 +4,20 @@ use std::env;
 
 use clap::{Arg, Args, Command};
 
-use super::{Result, crds::Crds, graph::Graph, manifests::Manifests, plan::Plan, rbac::Rbac, run::Run};
+use super::{
+    Result, crds::Crds, graph::Graph, manifests::Manifests, plan::Plan, rbac::Rbac, run::Run, status::Status,
+};
 
 /// Adds a set of flags to a command.
 pub(super) type AddFlags = fn(Command) -> Command;
 
 const COMMANDS: &[(&str, &str, AddFlags)] = &[
     ("run", "Run the operator against the current kubeconfig, or the Pod's account", run_flags),
+    (
+        "status",
+        "Show an owner's tree as it stands, and what each node waits for. It only reads",
+        Status::augment_args,
+    ),
     ("plan", "Show what reconciling the owners in a file would do. It changes nothing", Plan::augment_args),
     ("graph", "Print the tree and its blocks", Graph::augment_args),
     ("manifests", "Print the whole installation, or write it as a Helm chart", Manifests::augment_args),

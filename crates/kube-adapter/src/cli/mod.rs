@@ -13,6 +13,7 @@ mod plan;
 mod program;
 mod rbac;
 mod run;
+mod status;
 
 use failure::{Failure, Result};
 pub use program::{Cli, main};

@@ -17,6 +17,7 @@ use super::{
     plan::Plan,
     rbac::Rbac,
     run::Run,
+    status::Status,
 };
 use crate::Runner;
 
@@ -201,11 +202,11 @@ impl Cli {
         let own = commands.into_iter().find(|(own, _)| own.get_name() == command);
         if command == "run" && own.is_none() {
             let run = Run::from_arg_matches(&matches)?;
-            logs::start(Level::INFO, run.log_format)?;
+            logs::start(logs::filter(Level::INFO)?, run.log_format);
             return run.execute(operator(matches).await?, &product.name, configure).await;
         }
-        // What these commands find goes to standard output, and why they fail is one line.
-        logs::start(Level::ERROR, Form::Text)?;
+        // What these commands find goes to standard output, and why they fail is one line. They need no logs.
+        logs::start(logs::filter(Level::ERROR).unwrap_or_default(), Form::Text);
         if let Some((_, execute)) = own {
             return execute(matches).await;
         }
@@ -214,6 +215,7 @@ impl Cli {
         }
         let operator = operator(matches.clone()).await?;
         match command {
+            "status" => Status::from_arg_matches(&matches)?.execute(operator, configure).await,
             "plan" => Plan::from_arg_matches(&matches)?.execute(operator, configure).await,
             "graph" => Graph::from_arg_matches(&matches)?.execute(operator),
             "crds" => Crds::from_arg_matches(&matches)?.execute(operator, configure).await,

@@ -35,6 +35,9 @@ pub(super) struct Run {
     /// Serve /metrics, /healthz and /readyz on this address, such as 127.0.0.1:8080.
     #[arg(long, value_name = "ADDR")]
     pub(super) metrics_addr: Option<SocketAddr>,
+    /// Serve the inspector on this address, such as 127.0.0.1:8081. It has no authentication.
+    #[arg(long, value_name = "ADDR")]
+    inspect_addr: Option<SocketAddr>,
     /// The form of the logs. RUST_LOG sets their level, as in `debug` or `info,kelson=debug`.
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(super) log_format: Form,
@@ -68,6 +71,9 @@ impl Run {
         let mut runner = configure(self.connection.runner().await?);
         if let Some(addr) = self.metrics_addr {
             runner = runner.metrics_addr(addr);
+        }
+        if let Some(addr) = self.inspect_addr {
+            runner = runner.inspect_addr(addr);
         }
         Ok(runner.run(operator).await?)
     }

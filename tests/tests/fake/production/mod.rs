@@ -2,6 +2,7 @@
 
 mod description;
 mod effort;
+mod inspector;
 mod leadership;
 mod observability;
 mod outages;
@@ -10,4 +11,5 @@ mod reads;
 mod restriction;
 mod shutdown;
 mod sites;
+mod status;
 mod tenants;

@@ -10,7 +10,7 @@ use crate::{
     },
     object::mark::join,
     status::Readiness,
-    step::{Action, Error},
+    step::{Action, Error, Seen},
 };
 
 impl BlockPass<'_> {
@@ -58,6 +58,24 @@ impl BlockPass<'_> {
                 Some(_) if is_stale || self.states[group.nodes.clone()].contains(&State::Pending) => {}
                 Some(readiness) => self.cx.set_condition(&group.condition, readiness),
             }
+        }
+    }
+
+    /// Tells a trace how each named node stands. One without a name speaks for its mount, if it fails.
+    pub(in crate::block) fn trace(&self) {
+        let nodes = &self.layout.graph.nodes;
+        for (index, (node, ran)) in nodes.iter().zip(&self.results).enumerate().skip(Layout::MOUNT) {
+            if node.name.is_none() && ran.error.is_none() {
+                continue;
+            }
+            self.cx.trace_node(&node.path, || match self.states[index] {
+                State::Blocked(cause) => Seen {
+                    waits_for: Some(nodes[cause].path.clone()),
+                    ..Seen::new(Some(self.waiting_for(cause)), &ran.objects)
+                },
+                State::Pending => Seen::new(Some(Readiness::waiting("it has not run")), &ran.objects),
+                _ => Seen::new(ran.readiness.clone(), &ran.objects),
+            });
         }
     }
 

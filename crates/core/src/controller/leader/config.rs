@@ -70,6 +70,11 @@ impl LeaderElection {
         self
     }
 
+    /// The same election on another Lease.
+    pub(crate) fn renamed(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
     /// Uses `namespace` unless one was chosen.
     pub(crate) fn or_namespace(mut self, namespace: &str) -> Self {
         self.namespace.get_or_insert_with(|| namespace.into());

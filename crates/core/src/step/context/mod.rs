@@ -8,6 +8,7 @@ mod read;
 mod secret_values;
 mod send;
 mod state;
+mod trace;
 mod watch;
 mod write;
 

@@ -32,6 +32,8 @@ impl Context {
         request.manager.get_or_insert_with(|| env.manager.clone());
         let reply = if request.operation == Operation::Get {
             env.ports.cache.send(identity, &request, None).await
+        } else if self.only_looks_at(&request) {
+            Box::pin(self.withhold(identity, &request, path)).await
         } else if self.is_planning() {
             request.dry_run = true;
             Box::pin(self.dry_run(identity, &request, path)).await
@@ -39,7 +41,9 @@ impl Context {
             self.pass.state.lock().has_acted = true;
             self.fenced(env.ports.cache.send(identity, &request, Some(&self.pass.holder))).await
         };
-        reply.map_err(|error| self.without_secrets(error, &request))
+        let reply = reply.map_err(|error| self.without_secrets(error, &request));
+        self.trace_write(&request, path, reply.as_ref().err());
+        reply
     }
 
     /// A server or webhook may quote what it rejects, and any object may hold a copy of a Secret's value.
