@@ -70,8 +70,22 @@ impl ControlPlane {
 
     /// Kills the API server, and returns when a new one is ready on the same port and data.
     pub async fn restart_api_server(&self) {
-        let status = tokio::process::Command::new(SCRIPT).arg("restart").arg(&self.dir).status().await;
-        assert!(status.expect("the script runs").success(), "the API server did not restart");
+        self.script("restart").await;
+    }
+
+    /// Copies etcd's data.
+    pub async fn back_up_etcd(&self) {
+        self.script("backup").await;
+    }
+
+    /// Puts etcd back to that copy, and returns when a new API server is ready on it.
+    pub async fn restore_etcd(&self) {
+        self.script("restore").await;
+    }
+
+    async fn script(&self, command: &str) {
+        let status = tokio::process::Command::new(SCRIPT).arg(command).arg(&self.dir).status().await;
+        assert!(status.expect("the script runs").success(), "control-plane {command} failed");
     }
 
     /// A new client with all rights, which the audit log leaves out.

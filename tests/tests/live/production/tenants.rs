@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kelson_examples::site::Site;
 use kelson_tests::{
     bundles::{map, within},
@@ -84,4 +84,23 @@ async fn a_rollout_takes_few_writes_of_status_and_events() {
     let operator = shared.run(&shared.account, &[]).await;
     let [status, events] = shared.roll_out(&operator).await;
     assert!(status <= 4 && events <= 3, "{status} writes of the status and {events} of events");
+}
+
+#[tokio::test]
+async fn after_a_restore_of_etcd_later_changes_are_seen_and_the_lost_spec_is_not_written_again() {
+    let shared = Shared::start().await;
+    let _operator = shared.run(&shared.account, &[]).await;
+    shared.publish(0, "kept").await;
+    shared.plane.back_up_etcd().await;
+    // Far enough ahead that the restored cluster does not catch up by itself.
+    shared.plane.apply_groups((0..300).map(|number| vec![within("default", neighbour(number, 1))])).await;
+    shared.publish(0, "lost").await;
+
+    shared.plane.restore_etcd().await;
+    let maps = Api::<ConfigMap>::namespaced(shared.plane.client(), &tenants::namespace(0));
+    let restored = maps.get("web").await.unwrap();
+    shared.publish(1, "later").await;
+    assert_eq!(json!(restored.data)["index.html"], "kept");
+    assert_eq!(maps.get("web").await.unwrap(), restored);
+    shared.publish(0, "later").await;
 }
