@@ -8,7 +8,7 @@ use super::{
     Applier,
     execute::{Target, remember_inventory, store_inventory},
     labels, name_clash,
-    observe::{is_refusal, list, selectors},
+    observe::{is_refusal, list, selectors, stored_owner},
     snapshot::Place,
 };
 use crate::{
@@ -38,6 +38,11 @@ pub(crate) fn note_owner(env: &Env, owner: &RawObject, initial: bool) {
 
 /// Reads the inventory, and settles what all steps must agree on.
 pub(crate) async fn begin(cx: &Context) -> Result {
+    // The garbage collector would take each object as it is made. Only a restore of etcd brings the owner back.
+    if cx.recall(|memory| memory.is_gone.then_some(())).is_some() {
+        Box::pin(stored_owner(cx)).await?.ok_or_else(|| Error::conflict("the owner has gone"))?;
+        cx.remember(|memory| memory.is_gone = false);
+    }
     let (env, metadata) = (cx.env(), cx.metadata());
     let (remembered, handover, orphaned, is_behind) = cx
         .recall(|memory| {

@@ -235,7 +235,10 @@ async fn patch_status(
             written => return written,
         };
         let now = cx.read_live(&Identity::Operator, owners, cx.key()).await?;
-        let Some(now) = now.filter(|now| now.uid() == stored.uid()) else { return Err(failure) };
+        let Some(now) = now.filter(|now| now.uid() == stored.uid()) else {
+            cx.remember(|memory| memory.is_gone = true);
+            return Err(failure);
+        };
         let is_outage = !failure.is_conflict() && version.as_deref() == Some(now.resource_version());
         if is_outage
             || json::overlaps([&before["status"], &after["status"]], [&stored.status()?, &now.status()?])

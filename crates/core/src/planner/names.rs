@@ -57,6 +57,8 @@ pub(crate) struct Handover {
     takeable: BTreeSet<String>,
     /// The unwanted objects that no other step wants either.
     removable: BTreeSet<String>,
+    /// The objects that have changed hands, which a lagging cache may go on showing at their former paths.
+    taken: BTreeSet<String>,
 }
 
 /// How the table stands at the end of a pass.
@@ -269,8 +271,9 @@ impl Names {
             self.wanted_by(name).is_none() && self.undecided(name, others).is_none()
         };
         handover.removable = left.into_iter().filter(is_free).map(|(uid, _)| uid.clone()).collect();
-        let Handover { takeable, removable } = &self.handed_over;
-        conclusion.is_progress = !(taken.is_empty()
+        handover.taken = taken.into_iter().map(|(uid, _)| uid.clone()).collect();
+        let Handover { takeable, removable, taken } = &self.handed_over;
+        conclusion.is_progress = !(handover.taken.is_subset(taken)
             && handover.takeable.is_subset(takeable)
             && handover.removable.is_subset(removable));
         conclusion

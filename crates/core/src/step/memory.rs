@@ -18,6 +18,8 @@ pub(crate) struct Memory {
     pub(crate) handover: Option<(Option<i64>, Handover)>,
     /// Whether the owner was deleted with `--cascade=orphan`, once that is known.
     pub(crate) orphaned: Option<bool>,
+    /// Whether the server has said that the owner is gone, although the cache has it.
+    pub(crate) is_gone: bool,
     pub(crate) vanished: BTreeSet<Vanished>,
     /// Whether its spec changed while no operator watched, and it has yet to be searched for unlabelled objects.
     pub(crate) was_edited_unseen: bool,

@@ -54,6 +54,42 @@ fn nothing_is_lost_when_a_failure_stops_the_later_steps() {
 }
 
 #[test]
+fn a_takeover_that_a_stale_cache_does_not_show_is_not_repeated_at_once() {
+    explorer(Shape::Always).replay(
+        r#"
+        - apply: {"data":"-","db/scratch":"q"}
+        - lose-reply: 4
+        - stale-server
+        - apply: {"data":"r","db/scratch":"-","volume":"q"}
+        "#,
+    );
+}
+
+#[test]
+fn objects_are_not_made_again_and_again_for_an_owner_that_only_the_cache_has() {
+    explorer(Shape::Always).replay(
+        r#"
+        - lag: "histories.test/v1/Mix"
+        - apply: {"volume":"q"}
+        - wait: 1
+        - delete: background
+        "#,
+    );
+}
+
+#[test]
+fn the_end_of_an_object_that_loses_its_label_while_it_is_deleted_is_seen() {
+    explorer(Shape::Always).replay(
+        r#"
+        - apply: {"guarded":"q"}
+        - hold: "v1/ConfigMap default/q"
+        - apply: {}
+        - strip: ["v1/ConfigMap default/q","kelson.dev/controller"]
+        "#,
+    );
+}
+
+#[test]
 #[ignore = "plays the history in the file that KELSON_REPLAY names"]
 fn replay() {
     let history =
