@@ -2,10 +2,13 @@
 
 use std::{
     collections::HashSet,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
 };
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kelson::prelude::*;
 use kelson_fake::{Finding, Sweep};
 use kube::ResourceExt;
@@ -48,7 +51,10 @@ pub(super) fn forgetful() -> Controller<App> {
 #[test]
 fn a_create_that_is_not_idempotent_leaks() {
     let found = findings(forgetful);
-    assert_eq!(faults(&found), ["crash after write 1", "reply to write 1 is lost", "write 2 fails"]);
+    assert_eq!(
+        faults(&found),
+        ["crash after write 1", "reply to write 1 is lost", "write 2 fails", "crash before write 2"]
+    );
     found.iter().for_each(|finding| assert_says(finding.problem(), "it leaks ConfigMap default/ticket-"));
 }
 
@@ -76,7 +82,10 @@ fn a_finalizer_that_is_cleared_early_leaks() {
             step("record", keep).finalize(clean_up).describe(|setup| setup.finalizer(FINALIZER)),
         )
     });
-    assert_eq!(faults(&found), ["crash after write 3", "reply to write 3 is lost", "write 4 fails"]);
+    assert_eq!(
+        faults(&found),
+        ["crash after write 3", "reply to write 3 is lost", "write 4 fails", "crash before write 4"]
+    );
     for finding in found {
         assert_eq!(finding.stage(), "delete");
         assert_eq!(finding.problem(), "it leaks ConfigMap default/record, which the clean run does not have");
@@ -109,7 +118,10 @@ const MADE_ANEW: &str = r#"it makes a secret anew: the key "password" of Secret 
 #[test]
 fn a_password_that_is_made_anew_after_a_fault_is_caught_though_the_end_looks_the_same() {
     let found = findings(|| password_maker(|_| "made".into()));
-    assert_eq!(faults(&found), ["crash after write 1", "reply to write 1 is lost", "write 2 fails"]);
+    assert_eq!(
+        faults(&found),
+        ["crash after write 1", "reply to write 1 is lost", "write 2 fails", "crash before write 2"]
+    );
     assert!(found.iter().all(|finding| finding.problem() == MADE_ANEW));
 }
 
@@ -137,7 +149,16 @@ fn a_copy_of_a_password_that_was_never_stored_is_caught() {
         Ok(())
     }
     let found = findings(|| Controller::new("app", step("password", make)));
-    assert_eq!(faults(&found), ["crash after write 1", "reply to write 1 is lost", "write 2 fails"]);
+    assert_eq!(
+        faults(&found),
+        [
+            "crash after write 1",
+            "reply to write 1 is lost",
+            "write 2 fails",
+            "crash before write 2",
+            "read 3 fails"
+        ]
+    );
     assert_says(found[0].problem(), "it ends in another state: Secret default/login");
 }
 
@@ -245,4 +266,52 @@ fn an_operator_that_keeps_writing_never_goes_quiet() {
     let found = findings(|| Controller::new("app", step("poll", poll)));
     assert_says(found[0].problem(), "it never goes quiet");
     assert_says(found[0].problem(), "it still sends patch ConfigMap default/beat");
+}
+
+#[test]
+fn a_failed_read_that_is_taken_for_absence_ends_in_another_state() {
+    async fn look(cx: &Context, app: &mut App) -> Result {
+        if note(app).is_none() {
+            let home = cx.get_uncached::<Namespace>("default").await.ok().flatten();
+            *note(app) = Some(format!("it has a home: {}", home.is_some()));
+        }
+        Ok(())
+    }
+    let found = findings(|| Controller::new("app", step("look", look)));
+    assert_eq!(faults(&found), ["read 2 fails"]);
+    assert_says(&found[0].to_string(), "get Namespace default: Internal  <== read 2 fails");
+}
+
+#[test]
+fn a_call_outside_that_only_memory_remembers_is_repeated_after_a_crash() {
+    async fn order(state: &(Arc<AtomicUsize>, AtomicBool), _: &Context, app: &mut App) -> Result {
+        let (orders, has_ordered) = state;
+        if note(app).is_none() && !has_ordered.swap(true, Relaxed) {
+            orders.fetch_add(1, Relaxed);
+        }
+        *note(app) = Some("ordered".into());
+        Ok(())
+    }
+    let found = Sweep::try_run_parallel(|| {
+        let orders = Arc::<AtomicUsize>::default();
+        let (to_reset, to_check) = (orders.clone(), orders.clone());
+        lifecycle(move || Controller::new("app", stateful("order", (orders.clone(), false.into()), order)))
+            .given(move |_| to_reset.store(0, Relaxed))
+            .expect(move |_| assert_eq!(to_check.load(Relaxed), 1))
+    });
+    assert_eq!(faults(found.unwrap_err().all()), ["crash before write 1"]);
+}
+
+#[test]
+fn a_conflict_that_is_swallowed_shows_when_the_owner_is_edited_in_a_pass() {
+    async fn enrol(cx: &Context, app: &mut App) -> Result {
+        if note(app).is_none() {
+            let result = cx.set_label(app, "enrolled", Some("yes")).await;
+            result.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
+            *note(app) = Some("enrolled".into());
+        }
+        Ok(())
+    }
+    let found = findings(|| Controller::new("app", step("enrol", enrol)));
+    assert_eq!(faults(&found), ["owner is edited before write 1"]);
 }

@@ -14,14 +14,20 @@ fn painter() -> Controller<App> {
 }
 
 #[test]
-fn it_strikes_each_write_three_ways_and_each_watch_two() {
+fn it_strikes_each_write_five_ways_each_read_once_and_each_watch_two_ways() {
     let expected = [
         "crash after write 1",
         "write 1 fails",
         "reply to write 1 is lost",
+        "crash before write 1",
+        "owner is edited before write 1",
         "crash after write 2",
         "write 2 fails",
         "reply to write 2 is lost",
+        "crash before write 2",
+        "owner is edited before write 2",
+        "read 1 fails",
+        "read 2 fails",
         "watch of kit.example/v1/App lags",
         "watch of kit.example/v1/App relists",
         "watch of v1/ConfigMap lags",
@@ -74,7 +80,7 @@ fn it_waits_for_the_lease_of_a_crashed_leader() {
 fn a_report_names_the_fault_and_shows_the_trace() {
     let report = failure(|| lifecycle(forgetful).run());
     for part in [
-        "the sweep fails under 3 of 8 faults\n\n",
+        "the sweep fails under 4 of 13 faults\n\n",
         "crash after write 1 (create ConfigMap default/), after stage \"create\":\n    it leaks ConfigMap",
         "-- stage \"create\"\n",
         "  1  create ConfigMap default/: created  <== crash after write 1\n    -- the operator restarts\n",
@@ -83,6 +89,13 @@ fn a_report_names_the_fault_and_shows_the_trace() {
     ] {
         assert_says(&report, part);
     }
+}
+
+#[test]
+fn all_cores_find_the_same_as_one() {
+    let found = Sweep::try_run_parallel(|| lifecycle(forgetful)).unwrap_err();
+    assert_eq!(found, lifecycle(forgetful).try_run().unwrap_err());
+    assert_eq!(Sweep::run_parallel(|| lifecycle(painter)), lifecycle(painter).run());
 }
 
 #[test]

@@ -7,8 +7,9 @@ use crate::{Cluster, Launch, kit::state::checked_pointer};
 
 type Action<'a> = Box<dyn Fn(&Cluster) + 'a>;
 
-/// Plays a scenario once clean, and then once for each fault that could strike it: a crash after each write, each
-/// write failing, each reply lost, and the watches of each kind lagging or relisting.
+/// Plays a scenario once clean, and then once for each fault that could strike it: a crash before and after each
+/// write, an edit of the owner before it, each write and read failing, each reply lost, and the watches of each kind
+/// lagging or relisting.
 ///
 /// After each [stage](Self::stage), every run must go quiet, in the state of the clean run, and stay so. What is
 /// generated may differ from run to run: UIDs, names, addresses, times, secrets, and digests of these.
@@ -129,7 +130,19 @@ impl<'a> Sweep<'a> {
 
     /// [`run`](Self::run), with what went wrong as a value.
     pub fn try_run(self) -> Result<Coverage, Findings> {
-        verdict::reach(&self)
+        verdict::on_this_thread(&self)
+    }
+
+    /// As [`run`](Self::run), on all cores. Each thread plays its runs with a sweep of its own from `make`, so make any
+    /// state outside the cluster in there.
+    #[track_caller]
+    pub fn run_parallel(make: impl Fn() -> Self + Sync) -> Coverage {
+        crate::cluster::accepted(Self::try_run_parallel(make))
+    }
+
+    /// [`run_parallel`](Self::run_parallel), with what went wrong as a value.
+    pub fn try_run_parallel(make: impl Fn() -> Self + Sync) -> Result<Coverage, Findings> {
+        verdict::on_all_cores(&make)
     }
 }
 

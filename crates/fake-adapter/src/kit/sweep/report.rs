@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kelson::port::Reason;
+
 use super::mishap::Mishap;
 use crate::{
     Call, Effect, Verb,
@@ -33,7 +35,7 @@ impl Coverage {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Finding {
     fault: Box<str>,
-    /// The write that the fault struck, with its line of the trace.
+    /// The call that the fault struck, with its line of the trace.
     victim: Option<(usize, String)>,
     stage: Box<str>,
     pub(super) problem: String,
@@ -62,6 +64,11 @@ impl Finding {
                     line += &format!("  <== {mishap}");
                 }
                 trace.push(line);
+            } else if matches!(mishap, Mishap::FailedRead(_))
+                && call.error().is_some_and(|it| it.reason() == Reason::Internal)
+            {
+                victim = Some((trace.len(), call.to_string()));
+                trace.push(format!("{time:>8.3}s      {call}  <== {mishap}"));
             } else if call.verb() == Verb::Get && call.kind().is_none_or(|kind| kind.name() != "Lease") {
                 trace.push(format!("{time:>8.3}s      {call}"));
             }

@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use kelson::Kind;
+
 use super::{
     Finding, Sweep,
     baseline::Baseline,
@@ -15,7 +17,6 @@ use crate::{
     Call, Cluster, Injection, Journal, Match, Running, Verb,
     kit::{
         convergence::ROUNDS,
-        operator::writes,
         panics::message,
         state::{Place, Snapshot, Vault},
     },
@@ -76,7 +77,7 @@ impl<'a> Trial<'a> {
         let operator = (sweep.launch)(cluster.launch(move || make())).spawn();
         let remotes = cluster.world.remotes().into_iter().map(|host| cluster.remote(&host.name));
         let clusters: Vec<_> = [cluster.clone()].into_iter().chain(remotes).collect();
-        if let Some((calls, fault)) = mishap.injection() {
+        if let Some((calls, fault)) = mishap.injection(&cluster) {
             // One for all clusters, so that writes are counted across them.
             let injection = Injection::new(calls.process(operator.process().name()), fault);
             clusters.iter().for_each(|cluster| cluster.host.lock().faults.push(injection.clone()));
@@ -107,9 +108,11 @@ impl<'a> Trial<'a> {
             baseline.map_or(Ok(()), |baseline| baseline.judge(index, &landing))?;
             self.landings.push(landing);
             stage.checks.iter().for_each(|check| check(&self.clusters[0]));
-            let [before, after] =
-                [&earlier, &calls].map(|calls| writes().select(calls.iter(), |call| call).count());
-            self.probe(self.mishap.write().map(|n| before < n && n <= after))?;
+            self.probe(self.mishap.target().map(|(counted, n)| {
+                let [before, after] =
+                    [&earlier, &calls].map(|calls| counted.select(calls.iter(), |call| call).count());
+                before < n && n <= after
+            }))?;
             earlier = calls;
         }
         Ok(())
@@ -152,7 +155,7 @@ impl<'a> Trial<'a> {
         Err(format!("it never goes quiet: after {:?} it still sends {last}", cluster.elapsed()))
     }
 
-    /// Checks that nothing more is written. `struck` says whether a fault on a write fell in this stage.
+    /// Checks that nothing more is written. `struck` says whether a fault on a call fell in this stage.
     fn probe(&mut self, struck: Option<bool>) -> Result<(), String> {
         let is_last = self.stage + 1 == self.sweep.stages.len();
         let (passes, restarts) = match (self.mishap, struck) {
@@ -161,7 +164,7 @@ impl<'a> Trial<'a> {
             // What differs from one process to the next also shows from one run to the next.
             (Mishap::Probes, _) => (ROUNDS, 2),
             // A restart would wipe out what a fault has left in memory, before later stages could show it.
-            (Mishap::Crash(_), Some(true)) => (1, 1),
+            (Mishap::Crash(_) | Mishap::CrashBefore(_), Some(true)) => (1, 1),
             (_, None | Some(true)) => (1, is_last.into()),
             (_, Some(false)) => (0, 0),
         };
@@ -174,6 +177,13 @@ impl<'a> Trial<'a> {
 
     pub(super) fn calls(&self) -> Vec<Call> {
         self.operator.calls(Match::any())
+    }
+
+    /// The kinds that the operator watches whatever its owners are. Those of its owners are among them.
+    pub(super) fn standing_kinds(&self) -> Vec<Kind> {
+        let watches = self.operator.watches().into_iter();
+        let standing = watches.filter(|watch| watch.holders.iter().any(|holder| holder.owner().is_none()));
+        standing.map(|watch| watch.key.kind().clone()).collect()
     }
 
     fn note(&mut self, note: String) {
