@@ -4,6 +4,7 @@
 pub mod bundles;
 pub mod conformance;
 pub mod differential;
+pub mod flaws;
 pub mod live;
 mod manual;
 pub mod owners;

@@ -21,6 +21,7 @@ pages! {
     coming_from: "docs/coming-from.md",
     command_line: "docs/command-line.md",
     compatibility: "docs/compatibility.md",
+    explorer: "docs/explorer.md",
     fake_cluster: "docs/fake-cluster.md",
     getting_started: "docs/getting-started.md",
     inspecting: "docs/inspecting.md",

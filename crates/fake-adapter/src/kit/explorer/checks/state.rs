@@ -5,6 +5,7 @@ use kelson::{
     object::marks,
     port::{Operation, Patch, Reason, Request},
 };
+use serde_json::Value;
 
 use crate::{
     json::{take, text},
@@ -22,6 +23,9 @@ use crate::{
 
 /// The reasons with which Kelson itself refuses a change.
 const REFUSALS: [&str; 2] = ["Immutable", "NameClash"];
+
+/// The server derives this field from a container's first image, and keeps it when the image changes.
+const STICKY_DEFAULT: &str = "imagePullPolicy";
 
 pub(super) fn check(run: &Run) -> Result<(), Violation> {
     let is_checked = run.plan.checks(Check::State) || run.plan.checks(Check::Recovery);
@@ -64,11 +68,26 @@ pub(super) fn check(run: &Run) -> Result<(), Violation> {
             .into_iter()
             .for_each(|state| state.objects.retain(|place, _| !is_ceded(place)));
     }
+    for (place, _) in landing.bodies.iter().filter(|(_, body)| !body.to_string().contains(STICKY_DEFAULT)) {
+        let objects = [&mut wanted, &mut found].map(|state| state.objects.get_mut(place));
+        objects.into_iter().flatten().for_each(remove_sticky_default);
+    }
     if !run.plan.checks(Check::State) || wanted.objects == found.objects {
         return Ok(());
     }
     let problems = differences(&fresh.vocabulary()?, ("a fresh owner", &wanted), &found);
     if problems.is_empty() { Ok(()) } else { Check::State.fails(problems.join("\n")) }
+}
+
+fn remove_sticky_default(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_sticky_default),
+        Value::Object(fields) => {
+            fields.remove(STICKY_DEFAULT);
+            fields.values_mut().for_each(remove_sticky_default);
+        }
+        _ => {}
+    }
 }
 
 fn is_its_own(run: &Run, life: &Life, object: &RawObject) -> bool {
@@ -79,7 +98,7 @@ fn is_its_own(run: &Run, life: &Life, object: &RawObject) -> bool {
 fn is_refused(run: &Run, landing: &Landing) -> bool {
     let is_refusal =
         |reason: &str| REFUSALS.contains(&reason) || run.plan.refusals.iter().any(|own| own == reason);
-    let cannot_become = |(place, body): (&Place, &serde_json::Value)| {
+    let cannot_become = |(place, body): (&Place, &Value)| {
         let mut content = body.clone();
         take(&mut content, "metadata");
         let request =

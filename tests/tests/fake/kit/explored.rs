@@ -1,0 +1,98 @@
+//! The explorer finds nothing in the example operators. `KELSON_HISTORIES` makes it look longer.
+
+use std::time::Duration;
+
+use kelson_examples::{
+    blocks::Database,
+    extension, shop,
+    site::{self, Site},
+};
+use kelson_fake::{Cluster, Explorer, Launch};
+use serde_json::json;
+
+use super::examples::INSTALLER;
+
+const HISTORIES: usize = 30;
+
+fn settings(colour: &'static str) -> impl Fn(&Cluster) {
+    move |cluster| {
+        cluster.apply_yaml(&format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: b}}, data: {{COLOUR: {colour}}}}}"
+        ));
+    }
+}
+
+#[test]
+fn site_passes_the_explorer() {
+    let archive = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b", "labels": {site::ACCEPTS_MIRRORS: "true"}}});
+    Explorer::new(site::controller)
+        .launch(Launch::declared_rights)
+        .given(move |cluster| cluster.apply_json(archive.clone()))
+        .given(settings("red"))
+        .action("change the settings", settings("blue"))
+        .values("/spec/settingsFrom", ["b"])
+        .values("/spec/mirrorTo", ["b"])
+        .histories(HISTORIES)
+        .run();
+}
+
+#[test]
+fn site_passes_the_explorer_with_two_replicas() {
+    let elected = |_: &Cluster| {
+        kelson::Operator::from(site::controller())
+            .leader_election(kelson::controller::LeaderElection::new("site"))
+    };
+    Explorer::<Site>::with(elected)
+        .replicas(2)
+        .without(kelson_fake::Check::Fields)
+        .histories(HISTORIES / 3)
+        .run();
+}
+
+#[test]
+fn a_default_that_the_server_took_from_an_earlier_image_is_no_difference() {
+    Explorer::new(site::controller).replay("[apply: {image: 'web:1'}, settle, apply: {image: web}]");
+}
+
+#[test]
+fn shop_passes_the_explorer() {
+    Explorer::new(shop::controller)
+        .launch(Launch::declared_rights)
+        .given(|cluster| {
+            cluster.install::<Database>();
+            cluster.apply_yaml("{apiVersion: db.vendor.example/v1, kind: Database, metadata: {name: orders}, spec: {}}");
+            cluster.make_ready::<Database>("orders");
+            cluster.stand_in(Duration::from_secs(2), |database: &mut Database| {
+                database.status.get_or_insert_default().host = Some("db".into());
+            });
+        })
+        .sample(json!({"image": "shop:1", "cache": {"image": "redis", "storage": "1Gi"}, "database": {"name": "orders"}}))
+        .sample(json!({"image": "shop:2", "cache": {"image": "redis", "storage": "2Gi", "retain": true}}))
+        .histories(HISTORIES)
+        .run();
+}
+
+#[test]
+fn extension_passes_the_explorer() {
+    let map = |name: &str, level: &str| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{level: {level}}}}}")
+    };
+    let token =
+        "{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: not-a-real-one}}";
+    let bundles = [
+        map("settings", "low"),
+        [&*map("settings", "high"), token].join("\n---\n"),
+        [&*map("other", "low"), &*map("Bad_Name", "low")].join("\n---\n"),
+        super::examples::WIDGETS.into(),
+    ];
+    let bundle = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "bundle"}, "data": {"all.yaml": map("extra", "low")}});
+    Explorer::new(extension::controller)
+        .launch(Launch::declared_rights)
+        .given(|cluster| cluster.apply_yaml(INSTALLER))
+        .given(move |cluster| cluster.apply_json(bundle.clone()))
+        .values("/spec/serviceAccount", ["installer"])
+        .values("/spec/manifests", bundles)
+        .values("/spec/manifestsFrom", ["bundle"])
+        .histories(HISTORIES)
+        .run();
+}
