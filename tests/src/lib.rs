@@ -1,6 +1,7 @@
 //! What Kelson's tests and its benchmark share.
 #![allow(missing_debug_implementations, reason = "nothing here is published")]
 
+pub mod applying;
 pub mod bundles;
 pub mod conformance;
 pub mod differential;

@@ -15,6 +15,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    applying: "docs/applying.md",
     architecture: "docs/architecture.md",
     blocks: "docs/blocks.md",
     cache: "docs/cache.md",

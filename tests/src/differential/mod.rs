@@ -10,5 +10,6 @@ mod play;
 mod pods;
 mod transcript;
 
+pub(crate) use dice::Dice;
 pub use episode::Episode;
 pub use transcript::Transcript;

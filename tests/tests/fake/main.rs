@@ -1,6 +1,7 @@
 //! Tests on the fake cluster.
 #![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
 
+mod applying;
 mod blocks;
 mod compatibility;
 mod conformance;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of a test should panic")]
 
 mod adapter;
+mod applying;
 mod command;
 mod conformance;
 mod differential;

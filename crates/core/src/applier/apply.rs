@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::{
     Applier, concurrently,
-    execute::{Target, Updated},
+    execute::Target,
     name_clash,
     observe::{confirm_alive, confirm_current},
+    update::Updated,
 };
 use crate::{
-    manage::{Desired, Options, stamp},
+    manage::{Desired, Options, apply::is_current, once, stamp},
     object::{
         Key, Kind, RawObject,
         mark::{Mark, is_under, join},
@@ -69,12 +70,14 @@ impl Applied {
 
 /// One object in one round, and what its desired function was shown.
 #[derive(Clone, Copy)]
-struct Member<'a> {
-    intent: Intent<'a>,
-    options: &'a Options,
-    set: &'a str,
-    shown: Option<&'a Found>,
-    reads_live: bool,
+pub(super) struct Member<'a> {
+    pub(super) intent: Intent<'a>,
+    pub(super) options: &'a Options,
+    pub(super) set: &'a str,
+    pub(super) shown: Option<&'a Found>,
+    pub(super) reads_live: bool,
+    /// If not, an object that is missing or being deleted counts as absent.
+    pub(super) may_create: bool,
 }
 
 /// What a round came to. `None` if it learned something that the desired function must see.
@@ -104,7 +107,7 @@ impl Applier<'_> {
             let original_path = shown.as_ref().map_or(path, |live| live.original_path(path));
             let desired = render(view.clone(), original_path.into()).await?;
             let (shown, reads_live) = (shown.as_deref(), view.0.live_was_seen());
-            let member = Member { intent, options, set: path, shown, reads_live };
+            let member = Member { intent, options, set: path, shown, reads_live, may_create: true };
             if let Some(applied) = self.advance(member, desired).await? {
                 return Ok(applied);
             }
@@ -145,7 +148,14 @@ impl Applier<'_> {
             let open: Vec<_> = members.iter().filter(|(path, _)| !done.contains_key(path)).collect();
             let rounds = open.iter().map(|(path, desired)| {
                 let (shown, reads_live) = (shown.get(path).map(|live| &**live), view.0.live_was_seen());
-                let member = Member { intent: Intent { path, ..intent }, options, set, shown, reads_live };
+                let member = Member {
+                    intent: Intent { path, ..intent },
+                    options,
+                    set,
+                    shown,
+                    reads_live,
+                    may_create: true,
+                };
                 async move { self.advance(member, desired.clone()).await }
             });
             let results = concurrently(rounds.collect()).await;
@@ -196,7 +206,10 @@ impl Applier<'_> {
 
     async fn advance(&self, member: Member<'_>, desired: Desired<Value>) -> Round {
         let applied = match desired {
-            Desired::Object(desired) => self.write(member, desired).await?,
+            Desired::Object(desired) => match once::key(member.intent.kind, &desired, member.options.once) {
+                Some(key) => Box::pin(self.write_once(member, desired, &key)).await?,
+                None => self.write(member, desired).await?,
+            },
             Desired::Absent => Some(Applied::Absent),
             Desired::Hold(why) => {
                 // One that was about to be adopted does not have our label, so no watch of ours would see it change.
@@ -235,8 +248,9 @@ impl Applier<'_> {
         Ok(key)
     }
 
-    async fn write(&self, member: Member<'_>, mut desired: Value) -> Round {
-        let (cx, owner, Member { intent, options, set, shown, reads_live }) = (self.cx, &self.owner, member);
+    pub(super) async fn write(&self, member: Member<'_>, mut desired: Value) -> Round {
+        let (cx, owner, Member { intent, options, set, shown, reads_live, may_create }) =
+            (self.cx, &self.owner, member);
         let (kind, path, identity) = (intent.kind, intent.path, cx.identity().await?);
         let served = cx.served(&identity, kind).await?;
         let key = self.claim(member, &served, &desired)?;
@@ -288,6 +302,9 @@ impl Applier<'_> {
             (decision, write::Replacement::of(&facts, &names, is_taken, options.recreate))
         };
 
+        if !may_create && matches!(decision, Decision::Create { .. } | Decision::Terminating) {
+            return Ok(Some(Applied::Absent));
+        }
         let target = Target { cx, identity: &identity, served: &served, key: &key, path, options };
         let (Decision::Create { moves } | Decision::Update { moves, .. } | Decision::Wait(_, moves)) =
             decision
@@ -296,6 +313,12 @@ impl Applier<'_> {
         };
         let mark = Mark { moves, ..mark };
         stamp::marks(&mut desired, &mark, reference);
+        if options.only_repairs
+            && !holder.is_some_and(|it| is_current(&desired, it.provenance.digest.as_deref()))
+        {
+            let why = format!("{target} waits for the objects that are installed before it");
+            return Ok(Some(Applied::held(shown, why, Outcome::done())));
+        }
         match (decision, holder) {
             (Decision::Update { is_taken, .. }, Some(holder)) => {
                 let write = Write { target: &target, desired: &desired, holder, number, is_taken };
@@ -311,7 +334,8 @@ impl Applier<'_> {
                 Ok(Some(Applied::held(shown, why, Outcome::done())))
             }
             _ => {
-                if shown.is_none() && !lead.is_sought && (is_generated || intent.retain) {
+                let was_renamed = || cx.env().former.paths_of(path).into_iter().next().is_some();
+                if shown.is_none() && !lead.is_sought && (is_generated || intent.retain || was_renamed()) {
                     let accepts = options.adopt.as_ref().map(|_| &accepts as _);
                     let found =
                         Box::pin(self.seek(&intent, (number, &key), &mark, accepts, is_generated)).await?;
@@ -385,6 +409,10 @@ impl Applier<'_> {
         if let Some((why, pause)) = target.creation_throttled().await {
             return Ok(Some(Applied::held(None, why, Outcome::requeue_after(pause))));
         }
+        // An owner that the cache shows late may lack the record of a run.
+        if once::key_in(&desired).is_some() {
+            Box::pin(confirm_current(self.cx)).await?;
+        }
         let replaced = shown.filter(|live| live.is_backup()).map(|live| &live.object);
         match target.create(desired, replaced).await? {
             Some(created) => Ok(Some(self.stored(target, number, None, created))),
@@ -402,7 +430,14 @@ impl Applier<'_> {
         if stamp::adds_reference(desired, holder, self.owner.uid) {
             Box::pin(confirm_alive(cx)).await?;
         }
-        match target.update(desired, holder).await? {
+        let updated = match once::is_spent(desired, &holder.object) {
+            true => {
+                let why = format!("{target} has finished, so only a new one can run the change");
+                Updated::Immutable(Error::terminal(why).with_reason("Immutable"))
+            }
+            false => target.update(desired, holder).await?,
+        };
+        match updated {
             Updated::Stored(stored) => Ok(Some(self.stored(target, number, Some(holder), stored))),
             Updated::Throttled(why, pause) => {
                 Ok(Some(Applied::held(Some(holder), why, Outcome::requeue_after(pause))))

@@ -1,14 +1,15 @@
-//! Every write of the applier, with the events that go with it. In a plan, each is a dry run.
+//! The writes of the applier, with the events that go with them. In a plan, each is a dry run.
 
 use std::{fmt, time::Duration};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube_core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::snapshot::Place;
 use crate::{
-    manage::{Drift, Options, apply, breaker, dry_run, immutable, merge},
-    object::{Identity, Key, RawObject, Served, digest, mark::Mark, marks},
+    manage::{Options, apply, breaker, cede, dry_run, managers},
+    object::{Identity, Key, RawObject, Served, mark::Mark, marks},
     planner::{Found, Inventory, Retention},
     port::{ApiError, Delete, Measure, Operation, Patch, Reason, Request},
     step::{Context, Error, Result},
@@ -54,17 +55,6 @@ pub(super) struct Target<'a> {
     pub(super) options: &'a Options,
 }
 
-pub(super) enum Updated {
-    /// It has its desired form.
-    Stored(RawObject),
-    /// Another field manager keeps reverting it. Why, and when to try again.
-    Throttled(String, Duration),
-    /// It is no longer as it was read.
-    Stale(Error),
-    /// It differs in an immutable field.
-    Immutable(Error),
-}
-
 impl<'a> Target<'a> {
     pub(super) fn of(
         cx: &'a Context,
@@ -86,7 +76,11 @@ impl<'a> Target<'a> {
         let harmonized = replaces.map(|old| self.options.harmonized(&desired, old)).transpose()?;
         let merged = self.options.merges().then(|| desired.clone());
         let operation = match merged {
-            Some(_) => Operation::Create(harmonized.unwrap_or(desired)),
+            Some(_) => {
+                let mut body = harmonized.unwrap_or(desired);
+                cede::drop_placeholders(&mut body);
+                Operation::Create(body)
+            }
             None => apply::creation(desired, harmonized),
         };
         match self.write(operation).await {
@@ -100,103 +94,29 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Fails unless the server would create `desired` if its name, which `old` has, were free. The server validates
-    /// and admits an object before it looks at the name.
+    /// Fails unless the server would create `desired` if its name, which `old` has, were free.
     pub(super) async fn check_creation(&self, desired: &Value, old: &RawObject, verb: &str) -> Result {
-        let request = Request::new(self.served, self.key, Operation::Create(desired.clone())).dry_run();
-        match self.cx.send(self.identity, request, self.path).await {
-            Err(error) if !dry_run::would_succeed(&error, &old.decode()?) => {
-                Err(self.failed("CreateFailed", verb, error.into()))
-            }
-            _ => Ok(()),
-        }
+        let refusal = self.creation_refusal(desired, old).await?;
+        refusal.map_or(Ok(()), |error| Err(self.failed("CreateFailed", verb, error.into())))
     }
 
-    /// Brings `live` to the stamped form, with no request if it has it. The write is conditional on its version, so
-    /// that it can undo neither an orphaning nor a change that `desired` should have been derived from.
-    pub(super) async fn update(&self, desired: &Value, live: &Found) -> Result<Updated> {
-        let (env, inherited) = (self.cx.env(), self.inherit_fields(&live.object).await?);
-        let (stamped, live) = (live.provenance.digest.as_deref(), inherited.as_ref().unwrap_or(&live.object));
-        let Some(Drift { operation, lost }) = self.drift(desired, live, stamped)? else {
-            env.ports.metrics.observe(Measure::WriteSkipped { controller: &env.name });
-            return Ok(Updated::Stored(live.clone()));
-        };
-        let content = digest::of_json(desired);
-        if let Some((why, pause)) = self.throttled(live.uid(), &content, &lost).await {
-            return Ok(Updated::Throttled(why, pause));
-        }
-        self.log("updating", desired);
-        let reply = match self.write(operation).await {
-            Ok(reply) => reply,
-            Err(error) => return self.refused(error, desired, live),
-        };
-        if reply.resource_version() != live.resource_version() {
-            self.cx.event("Updated", format!("Updated {self}"));
-            let now = env.ports.runtime.elapsed();
-            self.cx.remember(|memory| breaker::count(&mut memory.conflicts, live.uid(), content, now));
-        }
-        self.learn(desired, &reply)?;
-        Ok(Updated::Stored(reply))
+    /// The server validates and admits an object before it looks at the name.
+    pub(super) async fn creation_refusal(
+        &self,
+        desired: &Value,
+        old: &RawObject,
+    ) -> Result<Option<ApiError>> {
+        let (mut body, old) = (desired.clone(), old.decode()?);
+        cede::drop_placeholders(&mut body);
+        let request = Request::new(self.served, self.key, Operation::Create(body)).dry_run();
+        let refusal = self.cx.send(self.identity, request, self.path).await.err();
+        Ok(refusal.filter(|error| !dry_run::would_succeed(error, &old)))
     }
 
-    fn drift(&self, desired: &Value, live: &RawObject, stamped: Option<&str>) -> Result<Option<Drift>> {
-        let (cx, env) = (self.cx, self.cx.env());
-        if self.options.merges() {
-            let now = env.ports.runtime.elapsed();
-            let known = || cx.recall(|memory| merge::recall(&mut memory.mutations, live.uid(), desired, now));
-            return merge::drift(desired, live, self.options, cx.uid(), known);
-        }
-        let settled = || cx.recall(|memory| memory.settled.get(live.uid()).cloned());
-        apply::drift(desired, live, stamped, self.options, &env.manager, settled)
-    }
-
-    /// Remembers what the server made of a write, where that would look like drift in the next pass.
-    fn learn(&self, desired: &Value, reply: &RawObject) -> Result {
-        let (cx, env, uid) = (self.cx, self.cx.env(), reply.uid().to_owned());
-        if self.options.merges() {
-            let now = env.ports.runtime.elapsed();
-            if let Some(mutation) = merge::mutation(desired, reply, self.options, cx.uid(), now)? {
-                cx.remember(|memory| merge::remember(&mut memory.mutations, uid, mutation));
-            }
-        } else if let Some(fingerprint) = apply::still_drifted(desired, reply, &env.manager) {
-            cx.remember(|memory| memory.settled.insert(uid, fingerprint));
-        }
-        Ok(())
-    }
-
-    fn refused(&self, error: ApiError, desired: &Value, live: &RawObject) -> Result<Updated> {
-        // The server words a failed UID precondition as an immutable field.
-        if error.reason() == Reason::NotFound
-            || error.causes().iter().any(|cause| cause.field == "metadata.uid")
-        {
-            return Err(Error::conflict(format!("{self} was deleted or replaced")));
-        }
-        match (error.reason(), immutable::fields(&error, desired, &live.decode()?)) {
-            (Reason::Conflict, _) => Ok(Updated::Stale(self.failed("UpdateFailed", "update", error.into()))),
-            (Reason::Invalid, Some(fields)) => {
-                let what = format!("cannot change {} of {self}", fields.join(", "));
-                Ok(Updated::Immutable(Error::from(error).with_reason("Immutable").context(what)))
-            }
-            _ => Err(self.failed("UpdateFailed", "update", error.into())),
-        }
-    }
-
-    /// Makes the fields of the controller's former managers ours, so that dropping one from desired removes it.
-    async fn inherit_fields(&self, live: &RawObject) -> Result<Option<RawObject>> {
-        let env = self.cx.env();
-        if env.former.managers.is_empty() || self.options.merges() || live.was_applied_by(&env.manager) {
-            return Ok(None);
-        }
-        let whole = self.cx.read_live(self.identity, self.served, self.key).await?;
-        let entries =
-            whole.map(|whole| whole.metadata()).transpose()?.and_then(|metadata| metadata.managed_fields);
-        let Some(entries) = apply::inherit(entries.unwrap_or_default(), &env.former.managers, &env.manager)
-        else {
-            return Ok(None);
-        };
-        let reply = self.patch_metadata(live, json!({"managedFields": entries})).await?;
-        // A dry run's reply is not what the next request will meet.
-        Ok(Some(reply).filter(|_| !self.cx.is_planning()))
+    /// The object's `managedFields`, if they can be read. The cache drops those of other managers.
+    pub(super) async fn managed_fields(&self) -> Vec<ManagedFieldsEntry> {
+        let whole = self.cx.read_live(self.identity, self.served, self.key).await.ok().flatten();
+        whole.as_ref().map(managers::entries).unwrap_or_default()
     }
 
     /// Why making the object once more must wait, and for how long.
@@ -205,7 +125,12 @@ impl<'a> Target<'a> {
     }
 
     /// Why writing `content` to the object `id` must wait, and for how long.
-    async fn throttled(&self, id: &str, content: &str, lost: &[String]) -> Option<(String, Duration)> {
+    pub(super) async fn throttled(
+        &self,
+        id: &str,
+        content: &str,
+        lost: &[String],
+    ) -> Option<(String, Duration)> {
         let (cx, env) = (self.cx, self.cx.env());
         let (pause, report) = cx.recall(|memory| {
             let conflict = memory.conflicts.get(id)?;
@@ -215,9 +140,7 @@ impl<'a> Target<'a> {
         if let Some(report) = report {
             return Some((report, pause));
         }
-        // The cache drops other managers' fields.
-        let whole = cx.read_live(self.identity, self.served, self.key).await.ok().flatten();
-        let entries = whole.and_then(|whole| whole.metadata().ok()?.managed_fields).unwrap_or_default();
+        let entries = self.managed_fields().await;
         let who = breaker::other_manager(&entries, &env.manager, lost);
         let who = who.map_or("someone".into(), |name| format!("field manager {name:?}"));
         let deed = if content.is_empty() { "deleting" } else { "reverting" };
@@ -287,12 +210,16 @@ impl<'a> Target<'a> {
         Ok(json!(Some(references).filter(|references| !references.is_empty())))
     }
 
-    async fn patch_metadata(&self, object: &RawObject, mut metadata: Value) -> Result<RawObject, ApiError> {
+    pub(super) async fn patch_metadata(
+        &self,
+        object: &RawObject,
+        mut metadata: Value,
+    ) -> Result<RawObject, ApiError> {
         metadata["resourceVersion"] = object.resource_version().into();
         self.write(Operation::Patch(Patch::Merge(json!({"metadata": metadata})))).await
     }
 
-    async fn write(&self, operation: Operation) -> Result<RawObject, ApiError> {
+    pub(super) async fn write(&self, operation: Operation) -> Result<RawObject, ApiError> {
         self.cx.store_object(self.identity, Request::new(self.served, self.key, operation), self.path).await
     }
 
@@ -300,7 +227,7 @@ impl<'a> Target<'a> {
         self.cx.write_failed(reason, error.context(format_args!("cannot {verb} {self}")))
     }
 
-    fn log(&self, doing: &str, desired: &Value) {
+    pub(super) fn log(&self, doing: &str, desired: &Value) {
         tracing::debug!(desired = self.options.sanitized(desired), "{doing} {self}");
     }
 }

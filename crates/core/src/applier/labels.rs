@@ -1,4 +1,5 @@
-//! Putting our label back. A watch under it cannot tell a deleted object from one that lost it.
+//! What became of the objects that left the cache. A watch under our label cannot tell a deleted object from one that
+//! lost the label, which is put back.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +9,37 @@ use super::{
     pass::{everywhere, unless_refused},
 };
 use crate::{
-    manage::{Options, breaker},
+    manage::{Options, breaker, once::Run},
     object::{Identity, RawObject, Selector, Served, mark::Provenance, marks},
-    port::Reason,
-    step::{Context, Result, Vanished},
+    port::{Change, Holder, Reason},
+    step::{Context, Env, Result, Vanished},
 };
+
+/// Notes what someone else's deletion shows, and a later pass could not tell: that a finalizer or a grace period drew
+/// it out, so that it does not count as vanishing, and the result of a run that has no record yet.
+pub(crate) fn note_deletion(env: &Env, owner: &Holder, change: &Change) {
+    let Some(old) = &change.old else { return };
+    let (id, now) = (|| breaker::name_of(old.kind(), &old.key()), env.ports.runtime.elapsed());
+    match (old.is_terminating(), change.new.as_ref().map(RawObject::is_terminating)) {
+        (false, Some(true)) => {
+            env.remember(owner, |memory| breaker::count(&mut memory.conflicts, &id(), String::new(), now));
+        }
+        // The pause before it is made again starts when it has gone.
+        (true, None) => {
+            let mut memory = env.memory.lock();
+            let conflict = memory.get_mut(owner).and_then(|memory| memory.conflicts.get_mut(&id()));
+            conflict.into_iter().for_each(|conflict| conflict.last = now);
+        }
+        _ => {}
+    }
+    let last = change.new.as_ref().unwrap_or(old);
+    if let Some((run, mark)) = Run::of(last)
+        .filter(|_| !old.is_terminating())
+        .and_then(|run| Some((run, Provenance::of(last).mark?)))
+    {
+        env.remember(owner, |memory| memory.departed_runs.insert(env.former.current_path(&mark.path), run));
+    }
+}
 
 /// Settles what became of each object that left the cache without our deleting it.
 pub(super) async fn settle_vanished(cx: &Context) -> Result {

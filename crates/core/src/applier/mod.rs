@@ -4,8 +4,8 @@
 //! | --- | --- |
 //! | `scope` | takes one step's intents |
 //! | `snapshot`, `observe` | hold and make its reads |
-//! | `apply`, `replace`, `prune` | ask the planner, until nothing is left to do |
-//! | `execute` | writes; nothing else here does |
+//! | `apply`, `once`, `replace`, `prune` | ask the planner, until nothing is left to do |
+//! | `execute`, `update` | write; nothing else here does |
 //! | `pass`, `labels` | what is done once for the owner, before and after its steps |
 
 mod apply;
@@ -13,6 +13,7 @@ mod execute;
 mod failures;
 mod labels;
 mod observe;
+mod once;
 mod pass;
 mod prune;
 mod replace;
@@ -20,9 +21,11 @@ mod scope;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod update;
 
 pub(crate) use apply::{Applied, Members};
 pub(crate) use failures::gather_briefly;
+pub(crate) use labels::note_deletion;
 pub(crate) use pass::{ORPHANING, begin, end, finish, note_owner, watch_inventory};
 pub(crate) use prune::CleanUp;
 pub(crate) use scope::{AT_ONCE, Applier, concurrently, name_clash};

@@ -21,6 +21,9 @@ use crate::{
     watch_set::WatchKey,
 };
 
+/// How many digits end a generated name.
+const GENERATED_SUFFIX: usize = 8;
+
 pub(super) fn is_refusal(error: &Error) -> bool {
     matches!(error.api_reason(), Some(Reason::Forbidden | Reason::Unauthorized))
 }
@@ -329,7 +332,7 @@ impl Applier<'_> {
     }
 
     /// An object to adopt that no conflict would reveal: one in place of a generated name, or one that was retained
-    /// under the default name of a former path.
+    /// or restored under the default name of a former path.
     pub(super) async fn seek(
         &self,
         intent: &Intent<'_>,
@@ -348,6 +351,20 @@ impl Applier<'_> {
                 let key = Key::new(key.namespace(), &default_name(&former));
                 objects.extend(cx.read_live(&place.identity, &place.served, &key).await?);
             }
+        }
+        // A restored object has our label, so the cache has it. Only the suffix of a generated name depends on the UID.
+        let former: Vec<_> =
+            cx.env().former.paths_of(intent.path).into_iter().map(|path| default_name(&path)).collect();
+        let prefix =
+            key.name().get(..key.name().len().saturating_sub(GENERATED_SUFFIX)).filter(|_| is_generated);
+        let is_like = |object: &RawObject| match prefix {
+            Some(prefix) => object.name().starts_with(prefix) && object.name().len() == key.name().len(),
+            None => {
+                former.iter().any(|name| name == object.name()) && key.name() == default_name(intent.path)
+            }
+        };
+        for watch in self.watches(&place).iter().filter(|_| is_generated || !former.is_empty()) {
+            objects.extend(cx.store(watch).await?.list(key.namespace()).into_iter().filter(is_like));
         }
         Ok(objects.into_iter().map(|object| self.identify(object, number)).find_map(|found| {
             let is_accepted = || is_generated && accepts.is_some_and(|accepts| accepts(&found));

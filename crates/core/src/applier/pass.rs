@@ -248,6 +248,7 @@ pub(crate) async fn end(cx: &Context, result: &Result<Outcome>, is_complete: boo
         let (mut inventory, names) = (cx.pass.inventory.lock(), cx.pass.names.lock());
         let contents = &mut inventory.contents;
         contents.backups.retain(|path, _| names.want(path) == Want::Pending && !cx.is_terminating());
+        contents.runs.retain(|path, _| names.want(path) != Want::Unwanted && !cx.is_terminating());
         contents.lost.retain(|scope| !is_complete && !names.has_left_the_code(scope));
         contents.is_empty()
     };

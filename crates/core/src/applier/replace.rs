@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{
     Applied, Applier,
     apply::{Round, Write},
-    execute::{Target, Updated, store_inventory},
+    execute::{Target, store_inventory},
     observe::confirm_current,
+    update::Updated,
 };
 use crate::{
     manage::{Options, dry_run, stamp},

@@ -102,6 +102,11 @@ impl<'a> Applier<'a> {
         Self { plain, finalizer, ..self }
     }
 
+    /// Removes objects in this order, highest first, in place of the one in their marks.
+    pub(crate) fn ordered_by(self, order: fn(&Found) -> u32) -> Self {
+        Self { order, ..self }
+    }
+
     /// Says that of all at and below `scope`, only `paths` may be wanted.
     pub(crate) fn want_only<'p>(&self, scope: &str, paths: impl IntoIterator<Item = &'p str>) {
         let mut names = self.cx.pass.names.lock();

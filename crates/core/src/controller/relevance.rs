@@ -6,7 +6,11 @@ use kube_core::ObjectMeta;
 use serde_json::value::RawValue;
 
 use crate::{
-    object::{RawObject, mark::Provenance},
+    manage::once,
+    object::{
+        RawObject,
+        mark::{Provenance, is_under},
+    },
     step::Env,
 };
 
@@ -15,10 +19,13 @@ use crate::{
 pub(super) fn is_irrelevant(env: &Env, old: &RawObject, new: &RawObject) -> bool {
     let is_listed = || {
         let path = Provenance::of(new).mark.map(|mark| env.former.current_path(&mark.path));
-        path.is_some_and(|path| env.description.is_in_a_list(&path))
+        // The rule of a list that waits for readiness may read anything too.
+        let waits = |path: &str| env.description.waiting_lists.iter().any(|list| is_under(path, list));
+        path.is_some_and(|path| env.description.is_in_a_list(&path) && !waits(&path))
     };
-    // A list waits until a CRD is established.
-    let reads_status = new.kind().is("apiextensions.k8s.io", "CustomResourceDefinition");
+    // A list waits until a CRD is established, and records the result of what runs once.
+    let reads_status = new.kind().is("apiextensions.k8s.io", "CustomResourceDefinition")
+        || (once::runs(new.kind()) && once::key_on(new).is_some());
     // Whoever changes or removes a field of ours takes it out of our `managedFields` entry.
     env.description.has_lists()
         && old.has_same_applied_fields(new)

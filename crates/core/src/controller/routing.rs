@@ -9,7 +9,7 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    applier::note_owner,
+    applier::{note_deletion, note_owner},
     object::{
         Key, RawObject,
         mark::{Mark, Provenance},
@@ -63,6 +63,11 @@ impl Listener for Router {
                 .zip(change.new.as_ref())
                 .is_some_and(|(old, new)| is_irrelevant(env, old, new))
         {
+            if change.new.as_ref().is_none_or(RawObject::is_terminating)
+                && let Some(owner) = owner_of(env, object).filter(|owner| worker.is_current(owner))
+            {
+                note_deletion(env, &owner, change);
+            }
             for owner in change.old.iter().chain(&change.new).filter_map(|object| owner_of(env, object)) {
                 let Some(key) = owner.owner() else { continue };
                 if change.new.is_none() && !object.is_terminating() && worker.is_current(&owner) {

@@ -27,7 +27,7 @@ use super::{
     standby::{self, Standby},
 };
 use crate::{
-    object::{Key, RawObject},
+    object::{Key, RawObject, text::elide},
     port::{ApiError, Holder, Measure, PassResult},
     step::{Context, Env, Error, Outcome, Pass, Result, Trigger},
     watch_set::WatchKey,
@@ -271,7 +271,9 @@ impl Worker {
             Err(error) if error.is_conflict() => {
                 tracing::debug!(parent: &span, "repeating after a conflict: {error}")
             }
-            Err(error) => tracing::warn!(parent: &span, reason = error.reason(), "{error}"),
+            Err(error) => {
+                tracing::warn!(parent: &span, reason = error.reason(), "{}", elide(&error.to_string()))
+            }
             Ok(_) => {}
         }
         result

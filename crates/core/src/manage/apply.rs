@@ -1,10 +1,9 @@
 //! The default write strategy: server-side apply, skipped when it would change nothing.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use serde_json::{Value, json};
 
 use super::{
-    Options, ownership,
+    Options, cede, ownership,
     stamp::{digest_of, is_secret},
 };
 use crate::{
@@ -27,6 +26,7 @@ pub(crate) struct Drift {
 /// The apply that creates the object, in its `harmonized` form if it has one, and fails if the name is taken.
 pub(crate) fn creation(desired: Value, harmonized: Option<Value>) -> Operation {
     let (digest, mut body) = (digest_of(&desired), harmonized.unwrap_or(desired));
+    cede::drop_placeholders(&mut body);
     seal(&mut body, digest, None, Request::CREATE_ONLY);
     Operation::Patch(Patch::ForceApply(body))
 }
@@ -48,8 +48,8 @@ pub(crate) fn drift(
     else {
         return Ok(None);
     };
-    let mut body = options.harmonized(desired, live)?;
-    if is_current && options.harmonize.is_some() {
+    let mut body = body(desired, live, options, manager)?;
+    if is_current && body != *desired {
         let Some(still_lost) = lost_field(&body, live, manager) else { return Ok(None) };
         lost = still_lost;
     }
@@ -58,6 +58,28 @@ pub(crate) fn drift(
     }
     seal(&mut body, digest, Some(live.uid()), live.resource_version());
     Ok(Some(Drift { operation: Operation::Patch(Patch::ForceApply(body)), lost }))
+}
+
+/// What is applied to `live`: `desired`, harmonized, and with only our part of each ceded field.
+pub(crate) fn body(desired: &Value, live: &RawObject, options: &Options, manager: &str) -> Result<Value> {
+    options.adjusted(desired, live, || live.applied_fields(manager))
+}
+
+/// The apply to this version of `live`, whether or not it has drifted.
+pub(crate) fn update(
+    desired: &Value,
+    live: &RawObject,
+    options: &Options,
+    manager: &str,
+) -> Result<Operation> {
+    let mut body = body(desired, live, options, manager)?;
+    seal(&mut body, digest_of(desired), Some(live.uid()), live.resource_version());
+    Ok(Operation::Patch(Patch::ForceApply(body)))
+}
+
+/// Whether an object that carries the digest `stamped` was last written from this same desired form.
+pub(crate) fn is_current(desired: &Value, stamped: Option<&str>) -> bool {
+    stamped == Some(&digest_of(desired))
 }
 
 /// A hash of what was sent and found, if the reply to an apply still looks drifted. Without it, a shape that the
@@ -74,27 +96,6 @@ fn lost_field(desired: &Value, live: &RawObject, manager: &str) -> Option<Vec<St
     }
     let owner = live.owner_uid().unwrap_or_default();
     ownership::first_lost(desired, &fields, owner, !live.kind().is_built_in(), decoded)
-}
-
-/// `entries` with the fields of the `former` managers as ours; `None` if they have none.
-pub(crate) fn inherit(
-    entries: Vec<ManagedFieldsEntry>,
-    former: &[String],
-    manager: &str,
-) -> Option<Vec<ManagedFieldsEntry>> {
-    let (former, mut kept): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
-        let is_former = entry.manager.as_ref().is_some_and(|name| former.contains(name));
-        is_former && entry.subresource.as_deref().unwrap_or_default().is_empty()
-    });
-    let mut ours = former.first()?.clone();
-    (ours.manager, ours.operation) = (Some(manager.into()), Some("Apply".into()));
-    let fields = &mut ours.fields_v1.get_or_insert_default().0;
-    former
-        .iter()
-        .filter_map(|entry| entry.fields_v1.as_ref())
-        .for_each(|more| json_patch::merge(fields, &more.0));
-    kept.push(ours);
-    Some(kept)
 }
 
 /// Stamps the digest and the preconditions. With its UID, an apply cannot bring a deleted object back.

@@ -1,4 +1,4 @@
-//! Slows our writes down when another controller keeps reverting them, or deleting their object.
+//! Slows our writes down when someone keeps reverting or refusing them, or deleting their object.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
 use crate::{
     object::{Key, Kind},
-    step::Conflict,
+    step::{Conflict, Refusals},
 };
 
 /// How many times the same content may be written in quick succession before the breaker trips.
@@ -15,6 +15,10 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Reset the backoff after this long without a conflicting write.
 const QUIET: Duration = Duration::from_secs(5);
+/// The same for deletions, which may come from a job that runs every night.
+const QUIET_AFTER_DELETION: Duration = Duration::from_hours(48);
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const SLOWEST_RETRY: Duration = Duration::from_mins(5);
 
 fn resumes(conflict: &Conflict) -> Duration {
     let doublings = conflict.writes.checked_sub(FREE_WRITES);
@@ -30,10 +34,20 @@ pub(crate) fn pause(conflict: &Conflict, content: &str, now: Duration) -> Option
 /// creates instead would cost memory for every object.
 pub(crate) fn count(conflicts: &mut BTreeMap<String, Conflict>, id: &str, content: String, now: Duration) {
     conflicts.retain(|other, conflict| {
-        now <= resumes(conflict) + QUIET && (other != id || conflict.content == content)
+        let quiet = if conflict.content.is_empty() { QUIET_AFTER_DELETION } else { QUIET };
+        now <= resumes(conflict) + quiet && (other != id || conflict.content == content)
     });
     let conflict = conflicts.entry(id.into()).or_insert(Conflict { content, ..Conflict::default() });
     (conflict.writes, conflict.last) = (conflict.writes.saturating_add(1), now);
+}
+
+/// How long to wait before a refused write is tried again: as long as the refusals have lasted, within limits.
+/// Nothing that we can watch says when a webhook relents, or a port comes free.
+pub(crate) fn retry(refusals: &mut Option<Refusals>, generation: Option<i64>, now: Duration) -> Duration {
+    let goes_on = |run: &Refusals| run.generation == generation && now <= run.last + 2 * SLOWEST_RETRY;
+    let first = refusals.take().filter(goes_on).map_or(now, |run| run.first);
+    *refusals = Some(Refusals { generation, first, last: now });
+    now.saturating_sub(first).clamp(FIRST_RETRY, SLOWEST_RETRY)
 }
 
 /// The id of an object that keeps being deleted, and so has no lasting UID.

@@ -2,12 +2,17 @@
 
 pub(crate) mod apply;
 pub(crate) mod breaker;
+pub(crate) mod cede;
 mod desired;
 pub(crate) mod dry_run;
 pub(crate) mod immutable;
+mod items;
+pub(crate) mod managers;
 pub(crate) mod merge;
+pub(crate) mod once;
 mod options;
 mod ownership;
+pub(crate) mod repair;
 pub(crate) mod stamp;
 
 pub(crate) use apply::Drift;

@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{stamp::is_secret, to_json};
+use super::{
+    cede::{self, Pointer},
+    stamp::is_secret,
+    to_json,
+};
 use crate::{
-    object::{Object, RawObject},
+    object::{Fields, Object, RawObject, text::elide},
     port::Propagation,
     step::{Error, Result, Setup},
 };
@@ -26,6 +30,13 @@ pub(crate) struct Options {
     pub(super) sanitize: Option<Show>,
     pub(crate) recreate: Option<Propagation>,
     pub(crate) adopt: Option<Test>,
+    pub(crate) ceded: Vec<Pointer>,
+    /// Whether it is made once for each content. Unless told, only a Job with a TTL is.
+    pub(crate) once: Option<bool>,
+    /// Whether drift is repaired, but nothing new is created or rolled out.
+    pub(crate) only_repairs: bool,
+    /// What is wrong with the options, for set-up to report.
+    faults: Vec<String>,
 }
 
 fn typed<T: Object>(value: &Value) -> Result<T> {
@@ -75,22 +86,53 @@ impl Options {
         self.merge.is_some()
     }
 
-    /// `desired`, adjusted to `live`.
+    pub(crate) fn cede(&mut self, pointer: &str) {
+        match Pointer::parse(pointer) {
+            Ok(pointer) => self.ceded.push(pointer),
+            Err(fault) => self.faults.push(fault),
+        }
+    }
+
+    /// `desired`, adjusted to `live`, and with the live value of each ceded field.
     pub(crate) fn harmonized(&self, desired: &Value, live: &RawObject) -> Result<Value> {
-        self.harmonize.as_ref().map_or_else(|| Ok(desired.clone()), |harmonize| harmonize(live, desired))
+        self.adjusted(desired, live, || None)
+    }
+
+    /// As [`harmonized`](Self::harmonized). Of a ceded field, it has only the part that we `own`, if that is given.
+    pub(super) fn adjusted(
+        &self,
+        desired: &Value,
+        live: &RawObject,
+        own: impl FnOnce() -> Option<Arc<Fields>>,
+    ) -> Result<Value> {
+        let mut adjusted = self
+            .harmonize
+            .as_ref()
+            .map_or_else(|| Ok(desired.clone()), |harmonize| harmonize(live, desired))?;
+        let placeholders = cede::placeholders(&adjusted);
+        if !self.ceded.is_empty() || !placeholders.is_empty() {
+            let (live, own): (Value, _) = (live.decode()?, own());
+            for pointer in self.ceded.iter().chain(&placeholders) {
+                cede::keep_live(&mut adjusted, &live, own.as_deref(), pointer);
+            }
+            cede::drop_placeholders(&mut adjusted);
+        }
+        Ok(adjusted)
     }
 
     /// `desired` as a log may show it.
     pub(crate) fn sanitized(&self, desired: &Value) -> String {
-        match &self.sanitize {
+        let text = match &self.sanitize {
             _ if is_secret(desired) => "(secret)".into(),
             Some(sanitize) => sanitize(desired).unwrap_or_default(),
             None => desired.to_string(),
-        }
+        };
+        elide(&text).into()
     }
 
     /// Checks the options, and asks for the rights to manage `kind`, served as `plural`.
     pub(crate) fn describe(&self, setup: &mut Setup<'_>, kind: &crate::object::Kind, plural: &str) {
+        self.faults.iter().for_each(|fault| setup.fail(fault));
         setup.note(kind);
         setup.manages(Some(kind));
         setup.needs_resource(kind.group(), plural, &["get", "list", "watch", "create", "patch", "delete"]);
@@ -126,6 +168,15 @@ macro_rules! option_methods {
         /// field as it is, say.
         pub fn harmonize(mut self, harmonize: impl Fn(&$T, &mut $T) + Send + Sync + 'static) -> Self {
             self.options(|options| options.set_harmonize(harmonize));
+            self
+        }
+
+        /// Sets a field when the object is created, and then leaves it to others: `"/spec/replicas"`, to an
+        /// autoscaler. An object that exists keeps the value that it has, whatever the desired function says.
+        ///
+        /// `pointer` is a JSON pointer into the desired object, in which `*` stands for every item of a list.
+        pub fn cede(mut self, pointer: &str) -> Self {
+            self.options(|options| options.cede(pointer));
             self
         }
 

@@ -7,6 +7,7 @@ use std::cell::LazyCell;
 
 use serde_json::{Map, Value};
 
+use super::items::has_key;
 use crate::object::{Fields, json};
 
 /// The `fieldsV1` keys that lead to the first field of `desired` that we have lost; `None` if we own them all.
@@ -79,12 +80,12 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// Nulls and empty collections may never appear in `fieldsV1`.
+    /// Nulls and empty lists may never appear in `fieldsV1`. An empty map does, until someone fills one that is atomic.
     fn needs_no_owner(&self, desired: &Value, at: &At) -> bool {
         match desired {
             Value::Null => true,
             Value::Array(list) => list.is_empty() && items(self.live(at)).next().is_none(),
-            Value::Object(map) if map.is_empty() => self.live(at).is_object(),
+            Value::Object(map) if map.is_empty() => self.live(at).as_object().is_some_and(Map::is_empty),
             Value::Object(map) => {
                 map.iter().all(|(name, value)| self.needs_no_owner(value, &At::Field(at, name)))
             }
@@ -124,10 +125,6 @@ fn is_unowned(at: &At, name: &str) -> bool {
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
-}
-
-fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
-    key.iter().all(|(field, value)| item[field] == *value)
 }
 
 fn and(mut lost: Vec<String>, key: String) -> Vec<String> {
@@ -179,6 +176,14 @@ mod tests {
         let check = |live| lost(json!({"a": 1, "args": []}), json!({"f:a": {}}), live);
         assert_eq!(check(json!({})), None);
         assert_eq!(check(json!({"args": ["x"]})).unwrap(), "f:args");
+    }
+
+    #[test]
+    fn an_empty_map_is_drift_only_if_it_was_taken_and_filled() {
+        let check = |fields, live| lost(json!({"a": 1, "selector": {}}), fields, json!({"selector": live}));
+        assert_eq!(check(json!({"f:a": {}}), json!({})), None);
+        assert_eq!(check(json!({"f:a": {}, "f:selector": {}}), json!({"added": 1})), None);
+        assert_eq!(check(json!({"f:a": {}}), json!({"narrowed": 1})).unwrap(), "f:selector");
     }
 
     #[test]

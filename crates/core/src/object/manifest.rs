@@ -8,11 +8,12 @@ mod scalar;
 mod tests;
 mod yaml;
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, io::Read};
 
 use entry::{Entry, Id};
 pub use error::ManifestError;
 use error::{Fault, Place};
+use flate2::read::MultiGzDecoder;
 use limits::Usage;
 use serde_json::Value;
 
@@ -54,6 +55,7 @@ use serde_json::Value;
 /// | limit | value |
 /// | --- | --- |
 /// | text | 32 MiB |
+/// | text that comes from gzip | 8 MiB |
 /// | objects | 20,000 |
 /// | keys and values | 2,000,000 |
 /// | nesting, within a document | 100 levels |
@@ -66,7 +68,12 @@ pub struct Manifests {
     places: BTreeMap<Id, Place>,
     default_namespace: Option<String>,
     usage: Usage,
+    /// How many bytes of text have come from gzip.
+    unpacked: usize,
 }
+
+/// Less than the limit for all text, since a few kilobytes of gzip can reach it, and the memory allowed grows with it.
+const MAX_UNPACKED: usize = 8 << 20;
 
 /// A document that is not empty.
 struct Document {
@@ -113,6 +120,18 @@ impl Manifests {
         self.objects.extend(objects);
         self.places.extend(places);
         self.usage = usage;
+        Ok(())
+    }
+
+    /// As [`add`](Self::add), for a text that is compressed with gzip.
+    pub fn add_gzip(&mut self, source: &str, gzip: &[u8]) -> Result<(), ManifestError> {
+        let (place, room, mut bytes) = (Place::new(source), MAX_UNPACKED - self.unpacked, Vec::new());
+        let unpacked = MultiGzDecoder::new(gzip).take(room as u64 + 1).read_to_end(&mut bytes);
+        if unpacked.map_err(|error| place.refuse(format_args!("not valid gzip: {error}")))? > room {
+            return Err(place.refuse(format_args!("unpacks to over the limit of {} MiB", MAX_UNPACKED >> 20)));
+        }
+        self.add(source, str::from_utf8(&bytes).map_err(|_| place.refuse("not UTF-8 text, once unpacked"))?)?;
+        self.unpacked += bytes.len();
         Ok(())
     }
 

@@ -26,3 +26,19 @@ pub const INSTANCE_LABEL: &str = "kelson.dev/instance";
 
 /// Annotation on a Pod template: the digest of what should restart its Pods.
 pub const ROLLOUT_ANNOTATION: &str = "kelson.dev/rollout";
+
+/// Annotation on an object that is made once for each content, such as a Job with a TTL: the key of that content.
+pub const RUN_ANNOTATION: &str = "kelson.dev/run";
+
+/// Annotation in a manifest: `"true"` to release the object instead of deleting it.
+/// [`Policy::with_annotations`](crate::tree::Policy::with_annotations) reads this one and the next three.
+pub const RETAIN_ANNOTATION: &str = "kelson.dev/retain";
+
+/// Annotation in a manifest: `"true"` to replace the object when an immutable field changes.
+pub const RECREATE_ANNOTATION: &str = "kelson.dev/recreate";
+
+/// Annotation in a manifest: the fields to leave to others after creation, as JSON pointers separated by commas.
+pub const CEDE_ANNOTATION: &str = "kelson.dev/cede";
+
+/// Annotation in a manifest: `"true"` to make the object once for each content.
+pub const ONCE_ANNOTATION: &str = "kelson.dev/once";

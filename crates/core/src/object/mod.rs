@@ -14,6 +14,7 @@ pub mod quantity;
 mod raw;
 mod scheme;
 mod selector;
+pub(crate) mod text;
 
 pub use identity::Identity;
 pub use key::Key;

@@ -4,7 +4,7 @@ use kube_core::ObjectMeta;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Key, Kind};
+use super::{Key, Kind, text::elide};
 
 mod applied;
 mod fields;
@@ -159,7 +159,7 @@ impl RawObject {
         // serde quotes the value that it could not read.
         let cause = if self.kind().is("", "Secret") { "unexpected value".into() } else { error.to_string() };
         let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-        DecodeError(format!("cannot decode {self}: {field}: {cause}"))
+        DecodeError(elide(&format!("cannot decode {self}: {field}: {cause}")).into())
     }
 
     /// What the Kelson field manager `manager` has applied to the main resource.

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::Account;
-use crate::object::{Kind, mark::is_under, name::is_dns_label};
+use crate::{
+    manage::once::Run,
+    object::{Kind, mark::is_under, name::is_dns_label},
+};
 
 /// The version of the format.
 const VERSION: u64 = 1;
@@ -49,11 +52,14 @@ pub(crate) struct Contents {
     /// The text of each object that is being replaced, by path.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) backups: BTreeMap<String, String>,
+    /// What has run, and is not to be made again under the same key, by path.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) runs: BTreeMap<String, Run>,
 }
 
 impl Contents {
     pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.lost.is_empty() && self.backups.is_empty()
+        self.entries.is_empty() && self.lost.is_empty() && self.backups.is_empty() && self.runs.is_empty()
     }
 }
 
@@ -115,6 +121,7 @@ impl Inventory {
         let is_garbled = entries.contains(&None);
         let paths = |json| part::<Vec<String>>(json).into_iter().map(|path| current_path(&path)).collect();
         let backups = part::<BTreeMap<String, String>>(&json["backups"]).into_iter();
+        let runs = part::<BTreeMap<String, Run>>(&json["runs"]).into_iter();
         let moved = |entry: Entry| Entry { step: current_path(&entry.step), ..entry };
         let mut contents = Contents {
             entries: entries.into_iter().flatten().map(moved).collect(),
@@ -122,6 +129,7 @@ impl Inventory {
             lost: paths(&json["lost"]),
             retained: paths(&json["retained"]),
             backups: backups.map(|(path, object)| (current_path(&path), object)).collect(),
+            runs: runs.map(|(path, run)| (current_path(&path), run)).collect(),
         };
 
         let stored = if has_finalizer { contents.entries.clone() } else { BTreeSet::new() };
@@ -134,6 +142,7 @@ impl Inventory {
         contents.lost.extend(known.lost);
         contents.retained.extend(known.retained);
         contents.backups.extend(known.backups);
+        contents.runs = known.runs.into_iter().chain(contents.runs).collect();
         Ok(Self { contents, stored, proven: known.entries, new: BTreeSet::new(), is_inherited })
     }
 
@@ -157,9 +166,9 @@ impl Inventory {
     pub(crate) fn to_remember(&self) -> Option<Remembered> {
         let entries: BTreeSet<_> = self.proven.intersection(&self.stored).cloned().collect();
         let is_whole = entries.len() == self.stored.len();
-        let Contents { lost, retained, backups, .. } = &self.contents;
+        let Contents { lost, retained, backups, runs, .. } = &self.contents;
         let (lost, retained, backups) = (lost.clone(), retained.clone(), backups.clone());
-        let contents = Contents { entries, orphaned: None, lost, retained, backups };
+        let contents = Contents { entries, orphaned: None, lost, retained, backups, runs: runs.clone() };
         (!contents.is_empty()).then_some(Remembered { contents, is_whole })
     }
 

@@ -100,6 +100,7 @@ impl Owner<'_> {
             && !found.object.is_terminating()
             && match found.mark() {
                 Some(old) if old.retain => old.same_owner_name(mark) && found.path == mark.path,
+                Some(old) if self.is_restored(found, old, mark) => true,
                 Some(old) => {
                     old.uid != mark.uid
                         && (found.provenance.is_orphaned() || old.same_owner_name(mark))
@@ -107,6 +108,12 @@ impl Owner<'_> {
                 }
                 None => is_accepted(),
             }
+    }
+
+    /// Whether the `old` mark was written for this very path of an owner of this name, which had another UID then. In
+    /// another cluster, that owner could be a namesake that still lives.
+    fn is_restored(&self, found: &Found, old: &Mark, mark: &Mark) -> bool {
+        self.account.is_local() && old.uid != mark.uid && old.same_owner_name(mark) && found.path == mark.path
     }
 
     /// Whether `objects`, as the server has them, show that the owner was `deleted` with `--cascade=orphan`, which

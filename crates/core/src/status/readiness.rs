@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::object::RawObject;
+use crate::object::{Kind, Object, RawObject};
 
 /// Whether what depends on an object can go ahead. These three states are final.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,9 +34,31 @@ impl Readiness {
     /// | CustomResourceDefinition | established |
     /// | Service | a LoadBalancer has an address; any other exists |
     /// | PersistentVolumeClaim | it exists; a lost one is Failed |
-    /// | others | their `Ready` or `Available` condition is True for this generation, or they have neither |
+    /// | others | `observedGeneration`, if set, is this generation; `Reconciling` is not True; and `Ready` or `Available` is True, or they have neither. `Stalled` is Failed |
     pub fn of(object: &RawObject) -> Self {
         super::rules::judge(object, false)
+    }
+
+    /// As [`of`](Self::of), but a StatefulSet or a DaemonSet is ready only when every Pod has its latest template,
+    /// also under `OnDelete` or a partition. Give it to `ready_when`.
+    ///
+    /// ```
+    /// use k8s_openapi::api::apps::v1::StatefulSet;
+    /// use kelson::Readiness;
+    ///
+    /// let set: StatefulSet = serde_json::from_value(serde_json::json!({
+    ///     "spec": {"replicas": 3, "updateStrategy": {"type": "OnDelete"}},
+    ///     "status": {"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1},
+    /// }))?;
+    /// assert_eq!(Readiness::fully_updated(&set), Readiness::waiting("1 of 3 replicas updated"));
+    /// # Ok::<(), serde_json::Error>(())
+    /// ```
+    pub fn fully_updated<T: Object>(object: &T) -> Self {
+        let json = serde_json::to_string(object).unwrap_or_default();
+        match RawObject::parse(&Kind::of::<T>(), &json) {
+            Ok(object) => super::rules::judge_strictly(&object),
+            Err(error) => Self::failed(error.to_string()),
+        }
     }
 
     /// As [`of`](Self::of), for an object that another operator runs: a custom resource with no status is Waiting.

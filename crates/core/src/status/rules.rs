@@ -49,6 +49,22 @@ pub(super) fn judge(object: &RawObject, observed: bool) -> Readiness {
     }
 }
 
+/// As [`judge`], but a StatefulSet or a DaemonSet also waits for the Pods that its update strategy leaves alone.
+pub(super) fn judge_strictly(object: &RawObject) -> Readiness {
+    let (readiness, kind) = (judge(object, false), object.kind());
+    match object.decode::<Fields<Spec>>() {
+        Ok(Fields { spec, status }) if readiness.is_ready() && kind.is("apps", "StatefulSet") => {
+            counts(spec.replicas.unwrap_or(1), &status, &[UPDATED])
+        }
+        Ok(Fields { status, .. }) if readiness.is_ready() && kind.is("apps", "DaemonSet") => counts(
+            number(&status["desiredNumberScheduled"]),
+            &status,
+            &[("updatedNumberScheduled", "updated")],
+        ),
+        _ => readiness,
+    }
+}
+
 const UPDATED: (&str, &str) = ("updatedReplicas", "updated");
 const AVAILABLE: (&str, &str) = ("availableReplicas", "available");
 
@@ -166,8 +182,17 @@ fn other(object: &RawObject, observed: bool) -> Readiness {
     if observed && status.as_object().is_none_or(|status| status.is_empty()) && !object.kind().is_built_in() {
         return Readiness::waiting("it has no status yet");
     }
+    if is_behind(object, &status, None) {
+        return behind();
+    }
+    match (holding(&status, "Stalled"), holding(&status, "Reconciling")) {
+        (Some(stalled), _) if is_behind(object, stalled, None) => return behind(),
+        (Some(stalled), _) => return Readiness::Failed(explain(stalled)),
+        (_, Some(reconciling)) => return Readiness::Waiting(explain(reconciling)),
+        _ => {}
+    }
     match condition(&status, "Ready").or_else(|| condition(&status, "Available")) {
-        Some(verdict) if is_behind(object, verdict, status["observedGeneration"].as_i64()) => behind(),
+        Some(verdict) if is_behind(object, verdict, None) => behind(),
         Some(verdict) if verdict["status"] != "True" => Readiness::Waiting(explain(verdict)),
         _ => Readiness::Ready,
     }
@@ -237,6 +262,21 @@ mod tests {
                 "waiting: Ready is False: Starting",
             ),
             ("db.example/v1/Database", json!({}), with("Available", "True", ""), "ready"),
+            (
+                "db.example/v1/Database",
+                json!({}),
+                json!({"observedGeneration": 1}),
+                "waiting: its controller",
+            ),
+            ("db.example/v1/Database", json!({}), json!({"observedGeneration": 2}), "ready"),
+            ("db.example/v1/Database", json!({}), with("Reconciling", "True", ""), "waiting: Reconciling"),
+            (
+                "db.example/v1/Database",
+                json!({}),
+                with("Stalled", "True", "Full"),
+                "failed: Stalled is True: Full",
+            ),
+            ("db.example/v1/Database", json!({}), with("Stalled", "False", ""), "ready"),
         ];
         for (kind, spec, status, expected) in cases {
             let said = says(kind, spec, status.clone());

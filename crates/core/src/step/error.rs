@@ -2,7 +2,7 @@ use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
 use super::Outcome;
 use crate::{
-    object::{DecodeError, InvalidSelector, ManifestError},
+    object::{DecodeError, InvalidSelector, ManifestError, text::elide},
     port::{ApiError, Reason},
     status::Verdict,
 };
@@ -12,6 +12,8 @@ use crate::{
 const UNDECODABLE_APPLY: &str = "unable to convert unstructured object";
 /// The same, of an applied field that the schema lacks or gives another type.
 const MISFIT_APPLY: &str = "failed to create typed patch object";
+/// Follows that, if a list has two items with one key, such as a variable's name.
+const REPEATED_KEY: &str = "duplicate entries for key";
 
 /// The result of a step, or of a function that a step calls.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -19,7 +21,8 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// Why a step failed. It makes the owner's `Ready` condition False, with this reason and message.
 ///
 /// An error is transient, and retried with backoff, or terminal, and waits for a change. `?` converts any standard
-/// error: input that the server or a decoder rejects is terminal, and everything else is transient.
+/// error: input that the server or a decoder rejects is terminal, and everything else is transient. Kelson's own writes
+/// are retried slowly even then, since the cause of a refusal may lie outside the owner.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -82,10 +85,18 @@ impl Error {
                 message = format!("{message}: {cause}");
             }
         }
+        // The server quotes what it rejects, which may be megabytes long.
+        if any.is::<ApiError>() {
+            message = elide(&message).into();
+        }
         let mut error = match any.downcast_ref::<ApiError>().map(ApiError::reason) {
             Some(Reason::Conflict) => Self::conflict(message),
             Some(Reason::Invalid | Reason::BadRequest | Reason::TooLarge) => Self::terminal(message),
             Some(Reason::Internal) if message.contains(UNDECODABLE_APPLY) => Self::terminal(message),
+            Some(Reason::Internal) if message.contains(MISFIT_APPLY) && message.contains(REPEATED_KEY) => {
+                let place = message.split_once("): ").map_or(&*message, |(_, place)| place);
+                Self::terminal(format!("a list has the same item twice, and one must go: {place}"))
+            }
             // An update of the CRD may cure it, and that wakes no one.
             Some(Reason::Internal) if message.contains(MISFIT_APPLY) => {
                 Self::transient(message).with_reason("Invalid")

@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::{
+    manage::once::Run,
     object::{Identity, Key, Kind},
     planner::{Handover, Remembered},
 };
@@ -33,6 +34,9 @@ pub(crate) struct Memory {
     pub(crate) mutations: BTreeMap<String, Mutation>,
     /// By the object's UID or, for a run of deletions, by its kind and key.
     pub(crate) conflicts: BTreeMap<String, Conflict>,
+    pub(crate) refusals: Option<Refusals>,
+    /// What had run when someone deleted it, and may have no record yet, by path.
+    pub(crate) departed_runs: BTreeMap<String, Run>,
 }
 
 /// A managed object that left the cache without our deleting it.
@@ -60,4 +64,11 @@ pub(crate) struct Conflict {
     pub(crate) last: Duration,
     /// Set once it has been reported.
     pub(crate) report: Option<String>,
+}
+
+/// When the server first and last refused a write for one generation of the owner.
+pub(crate) struct Refusals {
+    pub(crate) generation: Option<i64>,
+    pub(crate) first: Duration,
+    pub(crate) last: Duration,
 }

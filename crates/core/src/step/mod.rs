@@ -25,7 +25,7 @@ pub use contract::Step;
 pub(crate) use env::{Env, Fence, Former};
 pub use error::{Error, Result};
 pub use function::{SendFn2, SendFn3};
-pub(crate) use memory::{Conflict, Memory, Mutation, Vanished};
+pub(crate) use memory::{Conflict, Memory, Mutation, Refusals, Vanished};
 pub use nested::Nested;
 pub use outcome::Outcome;
 pub use pass::Trigger;

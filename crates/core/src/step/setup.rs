@@ -40,6 +40,8 @@ pub(crate) struct Description {
     pub(crate) children: BTreeSet<Kind>,
     /// The paths of the steps and nodes that manage each kind. `None` stands for any kind.
     managers: BTreeMap<Option<Kind>, Vec<String>>,
+    /// The paths of the `Objects` steps that wait for their objects to be ready.
+    pub(crate) waiting_lists: BTreeSet<String>,
     /// The paths under which a step manages objects.
     pub(crate) scopes: Arc<BTreeSet<String>>,
     /// The trust of every step that has a scope.

@@ -6,12 +6,12 @@ use async_lock::Mutex;
 use futures::future::{join_all, ready};
 use serde_json::Value;
 
-use super::install_order;
+use super::{Policy, install_order, objects::ReadyRule};
 use crate::{
     applier::{Applied, Applier, concurrently, gather_briefly},
     manage::{Desired, Options},
-    object::{Key, Kind, Served, mark::Mark, memory},
-    planner::{Intent, Ownership, Want},
+    object::{Key, Kind, RawObject, Served, mark::Mark, memory},
+    planner::{Intent, Ownership, Retention, Want},
     port::Reason,
     status::Readiness,
     step::{Action, Context, Error, Outcome, Result},
@@ -27,6 +27,7 @@ pub(super) struct Item {
     json: Value,
     /// The memory that `json` takes.
     bytes: usize,
+    policy: Result<Policy>,
 }
 
 impl Item {
@@ -43,7 +44,7 @@ impl Item {
         if kind.is("rbac.authorization.k8s.io", "ClusterRole") && json["aggregationRule"].is_object() {
             json.as_object_mut().and_then(|role| role.remove("rules"));
         }
-        Ok(Self { kind, key, bytes: memory::of(&json), json })
+        Ok(Self { kind, key, policy: Ok(Policy::new()), bytes: memory::of(&json), json })
     }
 
     /// The memory that a pass over `items` takes.
@@ -60,11 +61,55 @@ impl Item {
     }
 }
 
+/// Gives each item its policy, and says what is retained. That needs neither discovery nor a write.
+pub(super) fn declare(
+    cx: &Context,
+    applier: &Applier<'_>,
+    items: &mut [Item],
+    policy: impl Fn(&Value) -> Result<Policy>,
+) {
+    let (mut namespaces, mut kinds) = (BTreeSet::new(), BTreeSet::new());
+    for item in items.iter_mut() {
+        item.policy = policy(&item.json);
+        if !item.policy.as_ref().is_ok_and(|policy| !policy.retain) {
+            namespaces.extend(item.key.namespace().or(cx.key().namespace()).map(String::from));
+            kinds.insert(item.kind.clone());
+        }
+    }
+    for item in items {
+        // Deleting either would delete a retained object with it.
+        let holds_retained = (item.kind.is("", "Namespace") && namespaces.contains(item.key.name()))
+            || (item.is_definition() && kinds.iter().any(|kind| install_order::defines(&item.json, kind)));
+        item.policy.iter_mut().for_each(|policy| policy.retain |= holds_retained);
+        let retention = match &item.policy {
+            Ok(policy) if policy.retain => Retention::Yes,
+            Ok(_) => continue,
+            Err(_) => Retention::Unknown,
+        };
+        // Its kind may have namespaces or not.
+        for namespace in [item.key.namespace().or(cx.key().namespace()), None] {
+            applier.set_retention(&path_of(cx, &item.kind, &Key::new(namespace, item.key.name())), retention);
+        }
+    }
+}
+
+fn path_of(cx: &Context, kind: &Kind, key: &Key) -> String {
+    format!("{}/{}/{key}", cx.path(), Mark::kind_text(kind))
+}
+
+/// What became of one object of the list.
+struct Installed {
+    /// Whether later groups can go ahead. It need not be ready for that, since it may need them in order to become so.
+    is_in: bool,
+    result: Result<Outcome>,
+}
+
 /// Applies every object of `items`, those that others need first. It prunes nothing.
 pub(super) async fn install(
     cx: &Context,
     applier: &Applier<'_>,
     options: &Options,
+    ready: Option<&ReadyRule>,
     items: &[Item],
 ) -> Result<Outcome> {
     let identity = &cx.identity().await?;
@@ -73,28 +118,49 @@ pub(super) async fn install(
         .into_iter()
         .map(|kind| async move { (kind, cx.discover(identity, kind).await.map_err(Error::from)) });
     let served = join_all(found).await.into_iter().collect();
-    let mut pass = Install { cx, applier, options, served, definitions: Vec::new(), large: Mutex::new(()) };
+    let mut pass = Install {
+        cx,
+        applier,
+        options,
+        ready,
+        only_repairs: false,
+        served,
+        definitions: Vec::new(),
+        large: Mutex::new(()),
+    };
     applier.want_only(cx.path(), pass.paths(items)?.keys().map(String::as_str));
     pass.reserve(items.iter()).await?;
 
     let mut waves = BTreeMap::<_, Vec<_>>::new();
     items.iter().for_each(|item| waves.entry(install_order::rank(&item.kind)).or_default().push(item));
-    let mut results = Vec::new();
+    let (mut results, mut is_all_in, mut lacks_only_rights) = (Vec::new(), true, true);
     for (order, wave) in waves {
+        // The list may grant its account the very rights that it lacks. In a plan, what is waited for never comes.
+        let may_start =
+            is_all_in || (lacks_only_rights && order <= install_order::RIGHTS) || cx.is_planning();
+        pass.only_repairs = !may_start;
         pass.rediscover(&wave).await?;
         let done = concurrently(wave.iter().map(|item| pass.one(item, order)).collect()).await;
-        let definitions = wave.into_iter().zip(&done).filter(|(item, _)| item.is_definition());
-        pass.definitions
-            .extend(definitions.map(|(item, done)| (item, done.as_ref().is_ok_and(Outcome::is_done))));
-        results.extend(done);
+        for (item, Installed { is_in, result }) in wave.into_iter().zip(done) {
+            pass.definitions.extend(item.is_definition().then_some((item, is_in)));
+            is_all_in &= is_in;
+            lacks_only_rights &=
+                is_in || result.as_ref().is_err_and(|error| error.api_reason() == Some(Reason::Forbidden));
+            results.push((is_in, result));
+        }
     }
-    gather_briefly(results)
+    // What holds the rest up is named first.
+    results.sort_by_key(|(is_in, _)| *is_in);
+    gather_briefly(results.into_iter().map(|(_, result)| result))
 }
 
 struct Install<'a> {
     cx: &'a Context,
     applier: &'a Applier<'a>,
     options: &'a Options,
+    ready: Option<&'a ReadyRule>,
+    /// Whether an earlier group is not in.
+    only_repairs: bool,
     /// Discovery is asked for each kind, and not for each object.
     served: BTreeMap<&'a Kind, Result<Served>>,
     /// The CRDs of the list so far, and whether each is established.
@@ -114,7 +180,7 @@ impl<'a> Install<'a> {
             Some(served) => self.cx.locate(served, key)?,
             None => Key::new(key.namespace().or(self.cx.key().namespace()), key.name()),
         };
-        Ok(format!("{}/{}/{key}", self.cx.path(), Mark::kind_text(kind)))
+        Ok(path_of(self.cx, kind, &key))
     }
 
     /// The number of the object at each path. A duplicate is an error.
@@ -156,7 +222,7 @@ impl<'a> Install<'a> {
         self.reserve(arrived.into_iter()).await
     }
 
-    async fn one(&self, item: &Item, order: u32) -> Result<Outcome> {
+    async fn one(&self, item: &Item, order: u32) -> Installed {
         let (cx, Item { kind, key, .. }) = (self.cx, item);
         let waiting = |why: &str| {
             cx.plan(cx.path(), Some((kind, key)), Action::Unknown(why.into()));
@@ -164,23 +230,36 @@ impl<'a> Install<'a> {
         };
         let applied = self.apply(item, order).await;
         applied.iter().filter_map(Applied::object).for_each(|object| cx.trace_object(object));
-        match applied {
-            Ok(Applied::Held { why, outcome, .. }) => Ok(outcome.and(Outcome::wait(why))),
-            Ok(Applied::Stored(crd)) if item.is_definition() => {
-                let readiness = Readiness::of(&crd).about(&crd);
-                Ok(match readiness {
-                    Readiness::Ready => Outcome::done(),
-                    Readiness::Waiting(why) | Readiness::Failed(why) => Outcome::wait(why),
-                })
+        let (is_in, result) = match applied {
+            // An object whose repair is throttled is there all the same.
+            Ok(Applied::Held { live, why, outcome }) => {
+                (live.is_some() && outcome.delay().is_some(), Ok(outcome.and(Outcome::wait(why))))
             }
-            Ok(_) => Ok(Outcome::done()),
+            Ok(Applied::Stored(object)) => {
+                match item.is_definition().then(|| Readiness::of(&object).about(&object)) {
+                    Some(Readiness::Waiting(why) | Readiness::Failed(why)) => (false, Ok(Outcome::wait(why))),
+                    _ => (true, self.readiness(&object)),
+                }
+            }
+            Ok(Applied::Absent) => (true, Ok(Outcome::done())),
             Err(error) if is_unknown(&error) && self.will_be_served(kind) => {
-                waiting("its kind is not served yet")
+                (false, waiting("its kind is not served yet"))
             }
             Err(error) if cx.is_planning() && error.api_reason() == Some(Reason::NotFound) => {
-                waiting("its namespace does not exist yet")
+                (false, waiting("its namespace does not exist yet"))
             }
-            Err(error) => Err(error),
+            Err(error) => (false, Err(error)),
+        };
+        Installed { is_in, result }
+    }
+
+    fn readiness(&self, object: &RawObject) -> Result<Outcome> {
+        match self.ready.map_or(Readiness::Ready, |rule| rule(object).about(object)) {
+            Readiness::Ready => Ok(Outcome::done()),
+            Readiness::Failed(why) if !self.cx.is_planning() => {
+                Err(Error::terminal(why).with_reason("Failed"))
+            }
+            Readiness::Waiting(why) | Readiness::Failed(why) => Ok(Outcome::wait(why)),
         }
     }
 
@@ -196,9 +275,13 @@ impl<'a> Install<'a> {
         let path = &self.path(item)?;
         // Its kind may have come to be served since the list was declared, and turn out to have no namespaces.
         self.applier.set_want(path, Want::Pending);
+        let named = |error: Error| error.context(format_args!("{} {}", item.kind.name(), item.key));
+        let policy = item.policy.as_ref().map_err(|error| named(error.clone()))?;
+        let mut options = policy.options(self.options).map_err(named)?;
+        options.only_repairs = self.only_repairs;
         let intent =
-            Intent { kind: &item.kind, path, order, ownership: Ownership::WhereLegal, retain: false };
-        self.applier.apply(intent, self.options, |_, _| ready(Ok(Desired::Object(item.json.clone())))).await
+            Intent { kind: &item.kind, path, order, ownership: Ownership::WhereLegal, retain: policy.retain };
+        self.applier.apply(intent, &options, |_, _| ready(Ok(Desired::Object(item.json.clone())))).await
     }
 }
 

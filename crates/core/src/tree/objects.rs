@@ -1,27 +1,36 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::{FutureExt, TryFutureExt, future::ready};
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, ready},
+};
 use serde_json::Value;
 
 use super::{
+    Policy,
     child_options::Render,
-    install::{Item, install},
+    install::{Item, declare, install},
+    install_order,
     sync::Describe,
 };
 use crate::{
     applier::Applier,
     manage::Options,
     object::{RawObject, marks},
+    status::Readiness,
     step::{Context, Error, Outcome, Reservation, Result, SendFn2, Setup, Step, View},
 };
+
+type PolicyOf = Box<dyn Fn(&Value) -> Result<Policy> + Send + Sync>;
+pub(super) type ReadyRule = Box<dyn Fn(&RawObject) -> Readiness + Send + Sync>;
 
 /// A step that keeps a list of objects of any kinds: it applies them in order, repairs them, prunes what leaves the
 /// list, and tears everything down with the owner.
 ///
 /// Namespaces and CRDs come first; then accounts and roles, configuration, workloads, custom resources and
-/// webhooks. An object that fails does not hold the others up, but nothing is pruned in that pass. Their kinds are
-/// watched through the owner's dynamic cache, for as long as the list or the inventory has them.
+/// webhooks. While an object fails or waits, nothing is pruned, and later groups are only kept in repair. Their kinds
+/// are watched through the owner's dynamic cache, for as long as the list or the inventory has them.
 ///
 /// ```
 /// # use k8s_openapi::api::core::v1::ConfigMap as Bundle;
@@ -38,6 +47,8 @@ pub struct Objects<P> {
     scope: [String; 1],
     desired: Render<P, Vec<Value>>,
     options: Options,
+    policy: Option<PolicyOf>,
+    ready: Option<ReadyRule>,
     describe: Vec<Describe>,
 }
 
@@ -74,6 +85,8 @@ impl<P: Send + Sync + 'static> Objects<P> {
             scope: Default::default(),
             desired,
             options: Options::default(),
+            policy: None,
+            ready: None,
             describe: Vec::new(),
         }
     }
@@ -81,6 +94,32 @@ impl<P: Send + Sync + 'static> Objects<P> {
     /// Takes over an existing object that holds a name, if `adopt` accepts it and it has no other controller.
     pub fn adopt(mut self, adopt: impl Fn(&RawObject) -> bool + Send + Sync + 'static) -> Self {
         self.options.adopt = Some(Arc::new(adopt));
+        self
+    }
+
+    /// Gives each object a [`Policy`]. An object for which `policy` fails is neither written nor deleted.
+    ///
+    /// The list is then also made during teardown, and when an earlier step stops the pass, so that a wish to retain
+    /// holds without a write. If it cannot be made, the last wishes that were seen hold.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::ConfigMap as Bundle;
+    /// use kelson::{object::Manifests, prelude::*, tree::Policy};
+    ///
+    /// let content = Objects::new("content", |_, _: &Bundle| Ok(Manifests::default())).policy(|object| {
+    ///     let is_claim = object["kind"] == "PersistentVolumeClaim";
+    ///     if is_claim { Policy::new().retain() } else { Policy::new() }.with_annotations(object)
+    /// });
+    /// ```
+    pub fn policy(mut self, policy: impl Fn(&Value) -> Result<Policy> + Send + Sync + 'static) -> Self {
+        self.policy = Some(Box::new(policy));
+        self
+    }
+
+    /// Makes the step wait until `rule` finds every object ready, and fail while it finds one failed. Nothing is pruned
+    /// until then. [`Readiness::of`] has the built-in rules.
+    pub fn ready_when(mut self, rule: impl Fn(&RawObject) -> Readiness + Send + Sync + 'static) -> Self {
+        self.ready = Some(Box::new(rule));
         self
     }
 
@@ -126,18 +165,33 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
         setup.label("objects");
         setup.scope(true);
         setup.manages(None);
+        if self.ready.is_some() {
+            setup.description.waiting_lists.insert(setup.path().into());
+        }
         self.describe.iter().for_each(|describe| describe(setup));
     }
 
+    fn retain_skipped<'a>(&'a self, cx: &'a Context, owner: &'a mut P) -> BoxFuture<'a, Result> {
+        Box::pin(async move {
+            let applier = Applier::new(cx, &self.scope);
+            let Some(policy) = self.policy.as_ref().filter(|_| !applier.is_clear()) else { return Ok(()) };
+            // The list may need what the earlier steps did not get to give it.
+            let Ok((mut items, _reserved)) = self.items(cx, owner).await else { return Ok(()) };
+            declare(cx, &applier, &mut items, policy);
+            applier.postpone().await
+        })
+    }
+
     async fn reconcile(&self, cx: &Context, owner: &mut P) -> Result<Outcome> {
-        let applier = Applier::new(cx, &self.scope);
+        let applier = Applier::new(cx, &self.scope).ordered_by(install_order::removal);
         let is_lost = applier.is_lost();
-        let items = match is_lost || !cx.is_tearing_down() {
+        let items = match is_lost || self.policy.is_some() || !cx.is_tearing_down() {
             true => self.items(cx, owner).await.map(|(items, reserved)| (items, Some(reserved))),
             false => Ok((Vec::new(), None)),
         };
-        let (items, _reserved) = match items {
+        let (mut items, _reserved) = match items {
             Ok(items) => items,
+            Err(_) if cx.is_tearing_down() && !is_lost => (Vec::new(), None),
             // Only the list can stand in for an erased inventory, so the teardown waits for it.
             Err(error) if cx.is_tearing_down() => {
                 let error = error.context("the inventory was erased, and the list cannot be made");
@@ -149,6 +203,7 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
             }
             Err(error) => return Error::gather([Err(error), applier.postpone().await.map(Outcome::from)]),
         };
+        self.policy.iter().for_each(|policy| declare(cx, &applier, &mut items, policy));
         if is_lost {
             let kinds = items.iter().map(|item| (cx.path(), Some(&item.kind), item.key.namespace()));
             Box::pin(applier.recover(kinds.collect())).await?;
@@ -156,7 +211,7 @@ impl<P: Send + Sync + 'static> Step<P> for Objects<P> {
         if cx.is_tearing_down() {
             return applier.prune(Default::default()).await;
         }
-        let result = match install(cx, &applier, &self.options, &items).await {
+        let result = match install(cx, &applier, &self.options, self.ready.as_ref(), &items).await {
             // In a plan, what is waited for never comes.
             Ok(outcome) if !outcome.is_waiting() || cx.is_planning() => {
                 applier.prune(Default::default()).await

@@ -5,13 +5,15 @@ use kelson::{
     object::{Identity, Manifests},
     port::WatchState,
     prelude::*,
+    tree::Policy,
 };
+use serde_json::Value;
 
 use super::Extension;
 
 /// The Extension operator.
 pub fn controller() -> Controller<Extension> {
-    let content = Objects::new("content", manifests);
+    let content = Objects::new("content", manifests).policy(policy);
     let account =
         |_: &Context, extension: &Extension| Ok(Account::service_account(&extension.spec.service_account));
     let tree = always![
@@ -28,7 +30,7 @@ pub fn controller() -> Controller<Extension> {
         })
 }
 
-/// It runs during teardown too, where the manifests stand in for an inventory that someone has erased.
+/// It runs during teardown too, where the manifests say what to retain, and stand in for an erased inventory.
 async fn load_bundle(cx: &Context, extension: &mut Extension) -> Result {
     if let Some(name) = &extension.spec.manifests_from
         && let Some(bundle) = cx.track_and_get::<ConfigMap>(name).await?
@@ -47,17 +49,31 @@ fn manifests(cx: &Context, extension: &Extension) -> Result<Manifests> {
         let missing =
             || Error::terminal(format!("ConfigMap {name} does not exist")).with_reason("BundleMissing");
         let bundle = cx.stashed::<ConfigMap>().ok_or_else(missing)?;
-        // Skipping such an entry would prune the objects in it.
-        if let Some(file) = bundle.binary_data.iter().flat_map(|files| files.keys()).next() {
-            return Err(
-                Error::terminal(format!("{name}/{file} is not UTF-8 text")).with_reason("InvalidManifests")
-            );
+        for (file, bytes) in bundle.binary_data.iter().flatten() {
+            // Skipping such an entry would prune the objects in it.
+            if !file.ends_with(".gz") {
+                let why = format!("{name}/{file} is not UTF-8 text, and its name does not end in .gz");
+                return Err(Error::terminal(why).with_reason("InvalidManifests"));
+            }
+            manifests.add_gzip(&format!("{name}/{file}"), &bytes.0)?;
         }
         for (file, text) in bundle.data.iter().flatten() {
             manifests.add(&format!("{name}/{file}"), text)?;
         }
     }
     Ok(manifests)
+}
+
+/// A Job's template and a binding's role cannot be changed, and neither object holds anything that could be lost.
+fn policy(object: &Value) -> Result<Policy> {
+    let policy = match (object["apiVersion"].as_str(), object["kind"].as_str()) {
+        (Some("batch/v1"), Some("Job"))
+        | (Some("rbac.authorization.k8s.io/v1"), Some("RoleBinding" | "ClusterRoleBinding")) => {
+            Policy::new().recreate(Propagation::Background)
+        }
+        _ => Policy::new(),
+    };
+    policy.with_annotations(object)
 }
 
 async fn report_watches(cx: &Context, extension: &mut Extension) -> Result {

@@ -6,5 +6,5 @@ mod failures;
 mod inventory;
 mod manifests;
 mod objects;
-mod stage;
+pub(crate) mod stage;
 mod watch;

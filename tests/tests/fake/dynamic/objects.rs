@@ -34,7 +34,8 @@ fn what_others_need_is_installed_first_and_removed_last() {
     stage.remove("e");
     stage.assert_gone("e");
     let deletes = stage.asked(Match::verb(Verb::Delete));
-    assert_eq!(deletes[..3], ["delete Widget", "delete ConfigMap", "delete ServiceAccount"]);
+    let kinds = ["Widget", "CustomResourceDefinition", "ConfigMap", "ServiceAccount", "Namespace"];
+    assert_eq!(deletes, kinds.map(|kind| format!("delete {kind}")));
     assert!(!stage.has(NAMESPACE, "apps") && !stage.has(CRD, "widgets.parts.example"));
     assert!(stage.operator.watches().iter().all(|watch| watch.key.kind().name() == "Extension"));
 }

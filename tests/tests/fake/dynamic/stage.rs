@@ -9,18 +9,18 @@ use kelson_fake::{Cluster, Match, Running};
 use kelson_tests::bundles::{extension, grant, object, rules, text, within};
 use serde_json::{Value, json};
 
-pub(super) const MAP: &str = "v1/ConfigMap";
-pub(super) const SECRET: &str = "v1/Secret";
-pub(super) const NAMESPACE: &str = "v1/Namespace";
-pub(super) const ACCOUNT: &str = "v1/ServiceAccount";
-pub(super) const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
-pub(super) const GROUP: &str = "parts.example";
-pub(super) const WIDGET: &str = "parts.example/v1/Widget";
+pub(crate) const MAP: &str = "v1/ConfigMap";
+pub(crate) const SECRET: &str = "v1/Secret";
+pub(crate) const NAMESPACE: &str = "v1/Namespace";
+pub(crate) const ACCOUNT: &str = "v1/ServiceAccount";
+pub(crate) const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+pub(crate) const GROUP: &str = "parts.example";
+pub(crate) const WIDGET: &str = "parts.example/v1/Widget";
 
 /// A cluster that runs the Extension operator, and has the account `installer` in `default`.
-pub(super) struct Stage {
+pub(crate) struct Stage {
     cluster: Cluster,
-    pub(super) operator: Running,
+    pub(crate) operator: Running,
 }
 
 impl Deref for Stage {
@@ -31,23 +31,23 @@ impl Deref for Stage {
     }
 }
 
-pub(super) fn seconds(count: u64) -> Duration {
+pub(crate) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-pub(super) fn account(name: &str) -> Identity {
+pub(crate) fn account(name: &str) -> Identity {
     Identity::ServiceAccount(("default", name).into())
 }
 
 /// The informers that owners hold as other identities than the operator's.
-pub(super) fn informers(operator: &Running) -> Vec<String> {
+pub(crate) fn informers(operator: &Running) -> Vec<String> {
     let foreign = operator.watches().into_iter().filter(|watch| *watch.key.identity() != Identity::Operator);
     foreign.map(|watch| format!("{} as {}", watch.key.kind(), watch.key.identity())).collect()
 }
 
 impl Stage {
     /// The account may manage these resources in `default`.
-    pub(super) fn new(resources: &[&str]) -> Self {
+    pub(crate) fn new(resources: &[&str]) -> Self {
         let cluster = Cluster::new();
         cluster.install::<Extension>();
         let stage = Self { operator: cluster.run(extension::controller), cluster };
@@ -56,7 +56,7 @@ impl Stage {
     }
 
     /// The account has these rights everywhere.
-    pub(super) fn cluster_wide(rules: Value) -> Self {
+    pub(crate) fn cluster_wide(rules: Value) -> Self {
         let stage = Self::new(&["events"]);
         grant("ClusterRole", ("default", "installer"), rules)
             .into_iter()
@@ -65,7 +65,7 @@ impl Stage {
     }
 
     /// Makes an account, and sets what it may manage in its namespace.
-    pub(super) fn allow(&self, namespace: &str, name: &str, resources: &[&str]) {
+    pub(crate) fn allow(&self, namespace: &str, name: &str, resources: &[&str]) {
         self.apply_json(within(namespace, object(ACCOUNT, name)));
         for rbac in grant("Role", (namespace, name), rules(resources)) {
             self.apply_json(within(namespace, rbac));
@@ -73,7 +73,7 @@ impl Stage {
     }
 
     /// Creates the Extension, or replaces its manifests.
-    pub(super) fn put(&self, name: &str, objects: &[Value]) {
+    pub(crate) fn put(&self, name: &str, objects: &[Value]) {
         if self.get::<Extension>(name).is_some() {
             self.change(name, |extension| extension.spec.manifests = Some(text(objects)));
         } else {
@@ -82,43 +82,43 @@ impl Stage {
         }
     }
 
-    pub(super) fn change(&self, name: &str, change: impl FnOnce(&mut Extension)) {
+    pub(crate) fn change(&self, name: &str, change: impl FnOnce(&mut Extension)) {
         self.edit(name, change);
         self.settle();
     }
 
-    pub(super) fn remove(&self, name: &str) {
+    pub(crate) fn remove(&self, name: &str) {
         self.delete::<Extension>(name);
         self.settle();
     }
 
-    pub(super) fn destroy(&self, kind: &str, key: impl Into<Key>) {
+    pub(crate) fn destroy(&self, kind: &str, key: impl Into<Key>) {
         self.objects(kind).delete(key, Propagation::Background).unwrap();
     }
 
-    pub(super) fn merge(&self, kind: &str, key: impl Into<Key>, patch: Value) {
+    pub(crate) fn merge(&self, kind: &str, key: impl Into<Key>, patch: Value) {
         self.objects(kind).patch(key, Patch::Merge(patch)).unwrap();
     }
 
-    pub(super) fn recolour(&self, name: &str) {
+    pub(crate) fn recolour(&self, name: &str) {
         self.merge(MAP, name, json!({"data": {"colour": "blue"}}));
     }
 
-    pub(super) fn colour(&self, name: &str) -> Value {
+    pub(crate) fn colour(&self, name: &str) -> Value {
         self.objects(MAP).get(name).unwrap()["data"]["colour"].take()
     }
 
-    pub(super) fn has(&self, kind: &str, key: impl Into<Key>) -> bool {
+    pub(crate) fn has(&self, kind: &str, key: impl Into<Key>) -> bool {
         self.objects(kind).get(key).is_ok()
     }
 
     #[track_caller]
-    pub(super) fn assert_ready(&self, name: &str) {
+    pub(crate) fn assert_ready(&self, name: &str) {
         assert_eq!(self.ready::<Extension>(name), "True");
     }
 
     #[track_caller]
-    pub(super) fn assert_fails(&self, name: &str, reason: &str, message: &str) {
+    pub(crate) fn assert_fails(&self, name: &str, reason: &str, message: &str) {
         let ready = self.ready::<Extension>(name);
         assert!(
             ready.status == "False" && ready.reason == reason && ready.message.contains(message),
@@ -127,16 +127,16 @@ impl Stage {
     }
 
     #[track_caller]
-    pub(super) fn assert_gone(&self, name: &str) {
+    pub(crate) fn assert_gone(&self, name: &str) {
         assert!(self.get::<Extension>(name).is_none(), "{}", self.ready::<Extension>(name));
     }
 
-    pub(super) fn watched_kinds(&self, name: &str) -> Vec<String> {
+    pub(crate) fn watched_kinds(&self, name: &str) -> Vec<String> {
         self.get::<Extension>(name).unwrap().status.unwrap().watched_kinds
     }
 
     /// The operator's calls as `installer`, such as `list Secret`.
-    pub(super) fn asked(&self, calls: Match) -> Vec<String> {
+    pub(crate) fn asked(&self, calls: Match) -> Vec<String> {
         let calls = self.operator.calls(calls.identity(account("installer")));
         calls.iter().filter_map(|call| Some(format!("{} {}", call.verb(), call.kind()?.name()))).collect()
     }

@@ -186,7 +186,12 @@ fn clean(object: &mut Map<String, Value>) {
 /// Whether a label, annotation or finalizer was left by a program, and not written by a person.
 fn is_residue(key: &str) -> bool {
     match key {
-        marks::PAUSED_ANNOTATION | marks::ORPHAN_ANNOTATION => false,
+        marks::PAUSED_ANNOTATION
+        | marks::ORPHAN_ANNOTATION
+        | marks::RETAIN_ANNOTATION
+        | marks::RECREATE_ANNOTATION
+        | marks::CEDE_ANNOTATION
+        | marks::ONCE_ANNOTATION => false,
         // Applying a Deployment's revision would start a fight with its controller.
         "kubectl.kubernetes.io/last-applied-configuration" | "deployment.kubernetes.io/revision" => true,
         _ => key.starts_with("kelson.dev/") || key.starts_with("inventory.kelson.dev/"),

@@ -4,6 +4,7 @@ use std::{future::poll_fn, pin::pin, task::Poll};
 
 use super::{Context, secret_values::SecretValues};
 use crate::{
+    manage::breaker,
     object::{Identity, Kind, RawObject},
     port::{ApiError, Operation, Reason, Request},
     step::{Error, Result},
@@ -44,6 +45,13 @@ impl Context {
         let reply = reply.map_err(|error| self.without_secrets(error, &request));
         self.trace_write(&request, path, reply.as_ref().err());
         reply
+    }
+
+    /// Asks by a dry run whether the server would accept a write. A plan does not list it.
+    pub(crate) async fn ask(&self, identity: &Identity, request: Request) -> Result<(), ApiError> {
+        let request = request.manager(self.env().manager.clone()).dry_run();
+        let reply = self.env().ports.cache.send(identity, &request, None).await;
+        reply.map(drop).map_err(|error| self.without_secrets(error, &request))
     }
 
     /// A server or webhook may quote what it rejects, and any object may hold a copy of a Secret's value.
@@ -91,11 +99,15 @@ impl Context {
         Err(ApiError::new(Reason::Unavailable, "this process is not the leader"))
     }
 
-    /// Records the failure of a write as an event, unless it will be retried quietly.
+    /// Records the failure of a write as an event, unless it will be retried quietly. A refusal is retried slowly.
     pub(crate) fn write_failed(&self, reason: &str, error: Error) -> Error {
         if !error.is_conflict() {
             self.warn(reason, error.message());
         }
-        error
+        if !error.is_terminal() || error.api_reason().is_none() {
+            return error;
+        }
+        let (generation, now) = (self.metadata().generation, self.env().ports.runtime.elapsed());
+        error.retry_within(self.remember(|memory| breaker::retry(&mut memory.refusals, generation, now)))
     }
 }
