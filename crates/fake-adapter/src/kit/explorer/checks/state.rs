@@ -68,9 +68,20 @@ pub(super) fn check(run: &Run) -> Result<(), Violation> {
             .into_iter()
             .for_each(|state| state.objects.retain(|place, _| !is_ceded(place)));
     }
-    for (place, _) in landing.bodies.iter().filter(|(_, body)| !body.to_string().contains(STICKY_DEFAULT)) {
-        let objects = [&mut wanted, &mut found].map(|state| state.objects.get_mut(place));
-        objects.into_iter().flatten().for_each(remove_sticky_default);
+    // An object with a generated name has another place in each run, so the bodies of its kind stand in for its own.
+    let is_defaulted = |place: &Place| {
+        let is_placed = landing.bodies.contains_key(place);
+        let bodies = landing
+            .bodies
+            .iter()
+            .filter(|(other, _)| if is_placed { *other == place } else { other.kind == place.kind });
+        let mut is_set = bodies.map(|(_, body)| body.to_string().contains(STICKY_DEFAULT));
+        is_set.any(|is_set| !is_set)
+    };
+    for (_, object) in
+        wanted.objects.iter_mut().chain(&mut found.objects).filter(|(place, _)| is_defaulted(place))
+    {
+        remove_sticky_default(object);
     }
     if !run.plan.checks(Check::State) || wanted.objects == found.objects {
         return Ok(());
