@@ -188,3 +188,17 @@ fn a_backup_that_cannot_be_read_stops_the_creation() {
     stage.rest();
     assert_eq!((&*stage.state().reason, stage.names::<StatefulSet>().len()), ("BackupUnreadable", 0));
 }
+
+#[test]
+fn the_sweep_sees_no_difference_in_how_often_an_object_was_moved() {
+    let edit = |size: &'static str| {
+        move |cluster: &Cluster| {
+            let spec = AppSpec { items: items(&format!("replicas=3 size={size}")), ..AppSpec::default() };
+            cluster.apply(&App::new("a", spec));
+        }
+    };
+    kelson_fake::Sweep::new(|| controller(server(Propagation::Orphan)))
+        .stage("create", edit("1Gi"))
+        .stage("grow", edit("2Gi"))
+        .run();
+}

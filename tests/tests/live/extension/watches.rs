@@ -24,11 +24,12 @@ async fn a_change_of_kinds_starts_one_watch_closes_one_and_leaves_the_third_alon
     stage.watching(&["configmaps", "serviceaccounts"]).await;
     let mut asked = stage.asked(&audit);
     asked.sort();
-    // The list of Secrets is the uncached read that proves that none is left.
+    // The lists of Secrets, one for each of our labels, prove that none is left.
     assert_eq!(
         asked,
         [
             "delete secrets",
+            "list secrets",
             "list secrets",
             "list serviceaccounts",
             "patch serviceaccounts",

@@ -103,8 +103,8 @@ fn remove(object: &mut Value, pointer: &str) {
     }
 }
 
-/// Evens out what tells of history: counts of generations, and the order in which things were added. A copy of a
-/// secret gets the secret's alias, so that it is compared with it.
+/// Evens out what tells of history: counts of generations and moves, and the order in which things were added.
+/// A copy of a secret gets the secret's alias, so that it is compared with it.
 fn level(value: &mut Value, generation: Option<i64>, secrets: &[(String, String)]) {
     match value {
         Value::String(text) => {
@@ -120,6 +120,11 @@ fn level(value: &mut Value, generation: Option<i64>, secrets: &[(String, String)
                 match (name.as_str(), &mut *field) {
                     ("observedGeneration", Value::Number(seen)) => {
                         *field = if seen.as_i64() == generation { "current" } else { "stale" }.into();
+                    }
+                    (marks::MARK_ANNOTATION, Value::String(mark)) => {
+                        if let Some((before, after)) = mark.split_once(r#","moves":"#) {
+                            *mark = format!("{before}{}", after.trim_start_matches(char::is_numeric));
+                        }
                     }
                     ("finalizers", Value::Array(names)) => names.sort_by(|a, b| text(a).cmp(text(b))),
                     ("conditions", Value::Array(all)) => {
