@@ -198,6 +198,7 @@ fn the_sweep_sees_no_difference_in_how_often_an_object_was_moved() {
         }
     };
     kelson_fake::Sweep::new(|| controller(server(Propagation::Orphan)))
+        .given(|cluster| cluster.install::<App>())
         .stage("create", edit("1Gi"))
         .stage("grow", edit("2Gi"))
         .run();

@@ -81,5 +81,7 @@ async fn the_template_passes_its_tests_and_runs_under_its_generated_role() {
         })
         .await;
     assert_eq!(write.acting_as, account);
-    assert!(!operator.log().contains("forbidden"), "{}", operator.log());
+    // For up to half a minute the server's admission does not know a new kind, and refuses references to it.
+    let log = operator.log();
+    assert!(log.lines().all(|line| !line.contains("forbidden") || line.contains("RESTMapping")), "{log}");
 }
