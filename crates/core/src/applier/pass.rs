@@ -6,22 +6,19 @@ use serde_json::Value;
 
 use super::{
     Applier, containers,
-    execute::{Target, remember_inventory, store_inventory},
+    execute::{remember_inventory, store_inventory},
     labels, name_clash,
-    server::{is_refusal, list, selectors, stored_owner},
+    orphaning::{ORPHANING, protect_all, settle_orphaning},
+    server::{is_refusal, stored_owner},
     snapshot::Place,
 };
 use crate::{
-    manage::Options,
-    object::{Identity, Kind, RawObject, mark::Provenance, marks},
-    planner::{Account, Entry, Found, Inventory, Names, Want, prune},
+    object::{Identity, Kind, RawObject, marks},
+    planner::{Account, Entry, Inventory, Names, Want},
     port::Reason,
     status::{ConditionRules, condition_of},
-    step::{Context, Deletion, Env, Error, Outcome, Result, Trust},
+    step::{Context, Env, Error, Outcome, Result, Trust},
 };
-
-/// The finalizer that `--cascade=orphan` gives an owner until the garbage collector has removed every reference to it.
-pub(crate) const ORPHANING: &str = "orphan";
 
 /// Notes what a watch shows of an owner and a later pass could not tell: an orphaning, which may be over by then, and
 /// in the `initial` list, an edit that no operator saw.
@@ -31,29 +28,12 @@ pub(crate) fn note_owner(env: &Env, owner: &RawObject, initial: bool) {
     if owner.is_terminating() {
         let orphaned = finalizers().iter().any(|name| name == ORPHANING).then_some(true);
         env.remember(&holder(), |memory| {
-            (memory.orphaned, memory.deletion) = (memory.orphaned.max(orphaned), Deletion::Watched);
+            (memory.orphaned, memory.is_deletion_watched) = (memory.orphaned.max(orphaned), true);
         });
     }
     if initial && was_edited_unseen(owner) {
         env.remember(&holder(), |memory| memory.was_edited_unseen = true);
     }
-}
-
-/// Whether the cache shows the owner's deletion only through the reply to a write, by any controller of the process. The
-/// watch then has yet to show the versions before that, which may be the only trace of an orphaning.
-pub(crate) fn is_ahead_of_the_watch(cx: &Context) -> bool {
-    /// A watch that brings nothing is replaced long before this.
-    const LONGEST_WAIT: Duration = Duration::from_secs(600);
-    let now = cx.env().ports.runtime.elapsed();
-    cx.is_terminating()
-        && cx.remember(|memory| match memory.deletion {
-            Deletion::Unknown => {
-                memory.deletion = Deletion::Awaited(now);
-                true
-            }
-            Deletion::Awaited(since) => now < since + LONGEST_WAIT,
-            Deletion::Watched => false,
-        })
 }
 
 /// Reads the inventory, and settles what all steps must agree on.
@@ -111,34 +91,6 @@ fn was_edited_unseen(owner: &RawObject) -> bool {
     let ours = conditions().filter(|condition| condition["type"] == ConditionRules::READY).chain([&status]);
     let latest = ours.filter_map(seen).max().or_else(|| conditions().filter_map(seen).max());
     latest.is_some_and(|seen| seen < generation)
-}
-
-/// Finds out whether the owner was deleted with `--cascade=orphan`, and stores that before a teardown removes the
-/// objects that show it.
-async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Result {
-    let (mut orphaned, mut objects) = (known, Vec::new());
-    if let (None, Some(deleted)) = (known, &cx.metadata().deletion_timestamp) {
-        let (owner, mut places) = (cx.as_owner(), everywhere(cx).await?);
-        let can_refer =
-            |entry: &Entry| owner.key.namespace().is_none_or(|own| entry.namespace.as_deref() == Some(own));
-        places.retain(|place| can_refer(&place.entry));
-        for labels in selectors(cx) {
-            for place in places.iter().filter(|_| orphaned.is_none()) {
-                let listed = unless_refused(list(cx, place, labels.clone()).await)?.unwrap_or_default();
-                objects.extend(listed.iter().map(Provenance::of));
-            }
-            orphaned = owner.was_orphaned(&objects, deleted.0);
-        }
-    }
-    let orphaned = Some(orphaned == Some(true));
-    // An object that lost its reference in another way would look like an orphaning, once the others have gone.
-    let is_needed = orphaned == Some(true) || objects.iter().any(Provenance::is_orphaned);
-    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned));
-    if !is_needed {
-        return Ok(());
-    }
-    cx.pass.inventory.lock().contents.orphaned = orphaned;
-    store_inventory(cx, |_| {}).await
 }
 
 /// `None` for an error that the step that needs the same will meet too, and report.
@@ -284,22 +236,6 @@ pub(super) fn cached(cx: &Context, is_wanted: fn(&Kind) -> bool) -> Vec<(Identit
         all.extend(objects.map(|object| (watch.identity().clone(), object)));
     }
     all
-}
-
-/// Takes the owner reference from every cached object that still has it.
-async fn protect_all(cx: &Context) -> Result {
-    let owner = cx.as_owner();
-    for (identity, object) in cached(cx, |_| true) {
-        let found = Found { provenance: Provenance::of(&object), object, path: String::new(), place: 0 };
-        let mark = prune::protection(&owner, &Names::default(), &BTreeSet::new(), &found);
-        let Some(mark) = mark.filter(|_| owner.owns(&found.provenance) && !cx.is_planning()) else {
-            continue;
-        };
-        let (identity, key, options) = (&identity, &found.object.key(), &Options::default());
-        let served = &cx.discover(identity, found.object.kind()).await?;
-        Target { cx, identity, served, key, path: &mark.path, options }.protect(&found.object, &mark).await?;
-    }
-    Ok(())
 }
 
 /// Stores the inventory as the pass leaves it. Former finalizers go only if the pass `is_complete`.

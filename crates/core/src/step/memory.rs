@@ -20,7 +20,8 @@ pub(crate) struct Memory {
     pub(crate) handover: Option<(Option<i64>, Handover)>,
     /// Whether the owner was deleted with `--cascade=orphan`, once that is known.
     pub(crate) orphaned: Option<bool>,
-    pub(crate) deletion: Deletion,
+    /// Whether the watch has shown that the owner is being deleted. The reply to a write may show that first.
+    pub(crate) is_deletion_watched: bool,
     /// Whether the server has said that the owner is gone, although the cache has it.
     pub(crate) is_gone: bool,
     pub(crate) vanished: BTreeSet<Vanished>,
@@ -44,16 +45,6 @@ pub(crate) struct Memory {
     /// How many passes in a row were repeated because they wrote what they had tracked.
     pub(crate) repeats: u8,
     pub(super) state: RememberedState,
-}
-
-/// Whether the watch has shown that the owner is being deleted. The reply to a write may show that first.
-#[derive(Clone, Copy, Default)]
-pub(crate) enum Deletion {
-    #[default]
-    Unknown,
-    /// A pass has been waiting for the watch since this time.
-    Awaited(Duration),
-    Watched,
 }
 
 /// A managed object that left the cache without our deleting it.

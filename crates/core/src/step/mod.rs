@@ -28,7 +28,7 @@ pub(crate) use env::{Env, Former};
 pub use error::{Error, Result};
 pub(crate) use fence::{Fence, HeldShard, Writes, fenced};
 pub use function::{SendFn2, SendFn3};
-pub(crate) use memory::{Conflict, Deletion, Memory, Mutation, Refusals, Vanished};
+pub(crate) use memory::{Conflict, Memory, Mutation, Refusals, Vanished};
 pub use nested::Nested;
 pub use outcome::Outcome;
 pub(crate) use partition::Partition;

@@ -114,9 +114,12 @@ fn it_is_not_missed_when_the_write_of_another_controller_overtakes_the_watch() {
     };
     let _running = stage.run(operator);
     stage.settle();
-    stage.inject(Match::verb(Verb::Watch).of::<App>(), Fault::late_events(Duration::from_secs(30)));
+    stage.inject(Match::verb(Verb::Watch).of::<App>(), Fault::late_events(minutes(20)));
     stage.delete_with::<App>("a", Propagation::Orphan);
-    stage.advance(Duration::from_secs(90));
+    stage.advance(minutes(15));
+    assert_eq!(stage.get::<ConfigMap>(("other", "far")).unwrap().labels().len(), 2);
+    stage.clear_faults();
+    stage.advance(minutes(15));
     assert!(stage.list::<App>().is_empty());
     assert_eq!(stage.get::<ConfigMap>(("other", "far")).unwrap().labels().len(), 0);
 }
