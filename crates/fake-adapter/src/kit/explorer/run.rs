@@ -41,6 +41,13 @@ pub(super) struct Run {
     is_collector_paused: bool,
 }
 
+impl Drop for Run {
+    /// A fault's hook may hold the cluster that holds the fault.
+    fn drop(&mut self) {
+        self.cluster.clear_faults();
+    }
+}
+
 impl Run {
     pub(super) fn start(plan: &Arc<Plan>) -> Self {
         Self::new(plan, 0, false)
