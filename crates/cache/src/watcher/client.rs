@@ -105,7 +105,11 @@ impl Watcher {
 
     /// Waits until it may list.
     pub(crate) async fn turn(&mut self) -> Turn {
-        let turn = self.pool.turns.wait(&self.key).await;
+        self.turn_of(&self.key.clone()).await
+    }
+
+    async fn turn_of(&mut self, key: &WatchKey) -> Turn {
+        let turn = self.pool.turns.wait(key).await;
         self.sent = self.pool.runtime.elapsed();
         turn
     }
@@ -123,7 +127,8 @@ impl Watcher {
 
     /// The version that the server is at, by the cheapest consistent read that the rights of a watch allow.
     pub(crate) async fn server_version(&mut self, target: &Target) -> Result<String, ApiError> {
-        let _turn = self.turn().await;
+        // It selects nothing, so it need not wait for the lists of shards.
+        let _turn = self.turn_of(&self.key.clone().matching(Selector::default())).await;
         let any_one = target.query.clone().matching(Selector::default()).metadata_only();
         Ok(target.connection.list(&any_one, 1, None).await?.version)
     }

@@ -172,15 +172,21 @@ impl Applier<'_> {
         let listed = listed.into_iter().chain(unlabelled).filter(|object| keys.insert(object.key()));
         let listed: Vec<_> = listed.map(|object| self.identify(object, number)).collect();
         let mut snapshot = self.snapshot.lock();
+        let known: BTreeSet<_> = snapshot.all().map(|found| found.object.uid().to_owned()).collect();
         snapshot.remove_named(number, &keys);
         // One with neither a mark nor the controller's label is not Kelson's, although the owner may control it.
         let is_managed =
             |found: &Found| found.mark().is_some() || self.cx.env().managed.matches(&found.object.labels());
-        listed
-            .into_iter()
-            .filter(|found| self.owner.owns(&found.provenance) && is_managed(found))
-            .for_each(|found| snapshot.insert(found));
+        let mut is_unseen = false;
+        for found in listed.into_iter().filter(|it| self.owner.owns(&it.provenance) && is_managed(it)) {
+            is_unseen |= place.has(&found)
+                && !known.contains(found.object.uid())
+                && self.cx.is_selected(&found.object);
+            snapshot.insert(found);
+        }
         snapshot.places[number].1 = depth;
+        drop(snapshot);
+        self.cx.pass.state.lock().has_unseen_object |= is_unseen;
         Ok(())
     }
 

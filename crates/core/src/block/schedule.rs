@@ -1,5 +1,7 @@
 //! What may run, what may be removed, and in which order: pure functions over a graph whose edges point backwards.
 
+use std::collections::BTreeSet;
+
 /// One thing that a node needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Edge {
@@ -57,6 +59,24 @@ pub(super) fn obstacle(edges: &[Edge], states: &[State]) -> Option<State> {
         State::Exists | State::Empty => Some(State::Blocked(edge.to)),
         held @ (State::Pending | State::Blocked(_)) => Some(held),
     })
+}
+
+/// The nodes whose waits cannot end, since they block a node that has to give its name up first. `holders` gives the nodes
+/// whose names a node waits for.
+pub(super) fn deadlocked<'a>(states: &[State], holders: impl Fn(usize) -> &'a [usize]) -> Vec<usize> {
+    let blocks_itself = |start: &usize| {
+        let (mut open, mut seen) = (holders(*start).to_vec(), BTreeSet::new());
+        while let Some(holder) = open.pop() {
+            let next = match states[holder] {
+                State::Blocked(cause) if cause == *start => return true,
+                State::Blocked(cause) => cause,
+                _ => holder,
+            };
+            open.extend(if seen.insert(next) { holders(next) } else { &[] });
+        }
+        false
+    };
+    (0..states.len()).filter(blocks_itself).collect()
 }
 
 /// For each node, the nodes that have an edge to it.

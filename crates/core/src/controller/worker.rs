@@ -341,7 +341,10 @@ impl Worker {
         }
         match result {
             Ok(outcome) => Ok(outcome.and(labelling)),
-            Err(error) => Err(labelling.delay().into_iter().fold(error, Error::retry_within)),
+            Err(error) if error.is_terminal() => {
+                Err(labelling.delay().into_iter().fold(error, Error::retry_within))
+            }
+            Err(error) => Err(error),
         }
     }
 

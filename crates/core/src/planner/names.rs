@@ -278,7 +278,11 @@ impl Names {
         for (path, wait) in self.waits.iter().filter(|_| self.unreadable.is_none()) {
             let refusal = |why: &str| format!("{path} cannot have {}: {} {why}", wait.name, wait.holder);
             match self.follow(path, wait) {
-                _ if self.is_retained_against(wait) => refusals.push(refusal("retains it")),
+                _ if self.is_retained_against(wait) => {
+                    let is_unknown = !wait.is_retained && self.retention(&wait.holder) == Retention::Unknown;
+                    let why = "might retain it, and the input that would say is missing";
+                    refusals.push(refusal(if is_unknown { why } else { "retains it" }));
+                }
                 Chain::Cycle(false) => refusals.push(refusal(
                     "derives its new object from it, so a swap would lose values. Move one to a free name first",
                 )),

@@ -156,3 +156,22 @@ fn with_an_erased_inventory_an_external_node_that_has_not_run_since_is_cleaned_u
     stage.remove(Propagation::Background);
     assert!(!*bucket.0.lock());
 }
+
+#[test]
+fn an_object_that_only_a_list_has_shown_gets_its_label_back() {
+    let stage = Stage::new("", || {
+        Child::new("p", |cx, app: &App| {
+            let made = || is_on(&app.spec, "on").then(|| named("p", "v"));
+            Ok(cx.live::<ConfigMap>()?.map(|_| named("p", "v")).or_else(made))
+        })
+    });
+    let watches = Match::verb(Verb::Watch).of::<ConfigMap>();
+    stage.black_hole_watches(watches.clone());
+    stage.inject(Match::writes().of::<ConfigMap>().once(), Fault::lost_reply());
+    stage.edit_only("on");
+    stage.advance(seconds(2));
+    stage.edit("p", |map: &mut ConfigMap| _ = map.labels_mut().remove(marks::CONTROLLER_LABEL));
+    stage.expire_watches(watches);
+    stage.advance(minutes(1));
+    assert!(stage.get::<ConfigMap>("p").unwrap().labels().contains_key(marks::CONTROLLER_LABEL));
+}

@@ -1,9 +1,11 @@
 //! Any free assignment of names is reached, or refused at once with the reason.
 
-use k8s_openapi::api::apps::v1::Deployment;
-
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Service};
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    core::v1::{Service, ServiceAccount},
+};
 
 use super::*;
 
@@ -38,6 +40,61 @@ fn two_deployments_swap_names_although_one_needs_the_other_and_their_selectors_c
     let before = selectors(["x", "y"]);
     stage.set("first=y second=x");
     assert_eq!((selectors(["y", "x"]), stage.state() == "True"), (before, true));
+}
+
+/// For each of three kinds a waiter `wN` and a holder `hN`, which needs the waiter of the next kind. Each is on if its knob
+/// names it.
+fn ring_of_three() -> impl Step<App> {
+    let block = Block::<AppSpec>::new(|b| {
+        let on = |name| move |spec: &AppSpec| knob(spec, name).is_some();
+        let w1 = b.manage("w1", (), |_, ()| Ok(ConfigMap::default())).when(on("w1"));
+        let w2 = b.manage("w2", (), |_, ()| Ok(Secret::default())).when(on("w2"));
+        let w3 = b.manage("w3", (), |_, ()| Ok(ServiceAccount::default())).when(on("w3"));
+        b.manage("h1", w2.optional(), |_, _| Ok(ConfigMap::default()));
+        b.manage("h2", w3.optional(), |_, _| Ok(Secret::default()));
+        b.manage("h3", w1.optional(), |_, _| Ok(ServiceAccount::default()));
+    });
+    let nodes = ["w1", "w2", "w3", "h1", "h2", "h3"].into_iter();
+    nodes.fold(block.mount("m", spec), |mount, name| {
+        mount.rename(name, move |app: &App| knob(&app.spec, name))
+    })
+}
+
+#[test]
+fn a_ring_of_names_and_needs_is_resolved_if_any_waiter_has_an_object() {
+    for (waiters, reason, names) in
+        [("w1=w w2=w w3=w", "Ready", "h n"), ("w2=w", "Ready", "h n"), ("", "NameClash", "h")]
+    {
+        let stage = Stage::new(&format!("{waiters} h1=h h2=h h3=h"), ring_of_three);
+        stage.set("w1=h w2=h w3=h h1=n h2=n h3=n");
+        assert_eq!((&*stage.state().reason, stage.names::<Secret>()), (reason, items(names)), "{waiters}");
+    }
+}
+
+#[test]
+fn what_needs_a_node_waits_while_that_waits_for_a_name_outside_any_cycle() {
+    let stage = Stage::new("waiter=w holder=h version=1", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let server = |scope: &kelson::block::Scope<AppSpec>| {
+                let mut server = workload::<Deployment>(scope.labels());
+                server.spec.min_ready_seconds = knob(scope.input(), "version")?.parse().ok();
+                Some(server)
+            };
+            let first = b.manage("first", (), move |scope, ()| Ok(server(scope)));
+            b.manage("holder", first, |_, _| Ok(map("v")));
+            let waiter = b.manage("waiter", (), |_, ()| Ok(map("v")));
+            b.manage("second", waiter, move |scope, _| Ok(server(scope)));
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("m", spec).rename("waiter", renamed("waiter")).rename("holder", renamed("holder"))
+    });
+    for name in ["a-m-first", "a-m-second"] {
+        stage.make_ready::<Deployment>(name);
+        stage.settle();
+    }
+    stage.set("waiter=h holder=n version=2");
+    let generations = stage.list::<Deployment>().into_iter().map(|server| server.metadata.generation);
+    assert_eq!(Vec::from_iter(generations), [Some(2), Some(1)]);
 }
 
 /// Named by the knob `name`. With `keeps`, it keeps the value that its object has.

@@ -319,7 +319,11 @@ fn end_state(past: &Timeline, cluster: &Cluster) {
             if is_own(it) { !it.has_label(marks::CONTROLLER_LABEL) } else { !can_adopt(want, it) }
         });
         let is_precious = |path: &str| {
-            retains(knobs, path) == Some(true)
+            // Without the gate's object, the wish of the block behind it cannot be known.
+            let lacks_input = path.starts_with("db/store/")
+                && !objects.iter().any(|it| is_own(it) && it.mark.path == "db/gate");
+            lacks_input
+                || retains(knobs, path) == Some(true)
                 || objects.iter().any(|it| is_own(it) && it.mark.path == path && it.mark.retain)
         };
         // A block's `claim` reads its live object, and the plain steps for claims do not.

@@ -115,6 +115,29 @@ fn an_orphaning_is_not_missed_when_the_reply_to_a_write_overtakes_the_watch() {
 }
 
 #[test]
+fn an_orphaning_is_not_missed_when_an_update_in_flight_gives_an_old_object_a_reference() {
+    explorer(Shape::Sequence).replay(
+        r#"
+        - apply: {"db/config":"q","db/config.keep":"yes","set/y":"p"}
+        - settle
+        - crash-before-write: 2
+        - before-call: [2,{"delete":"orphan"}]
+        - apply: {"db/config":"q","set/y":"p"}
+        "#,
+    );
+}
+
+#[test]
+fn a_claim_whose_wish_cannot_be_known_is_not_taken_over() {
+    explorer(Shape::Always).replay(
+        r#"
+        - apply: {"db/gate":"r","db/store/data":"p"}
+        - apply: {"db/config":"r","db/data":"p"}
+        "#,
+    );
+}
+
+#[test]
 fn a_conflict_backs_off_although_every_other_pass_makes_progress() {
     explorer(Shape::Sequence).replay(
         r#"

@@ -49,6 +49,8 @@ fn ensembles() -> Explorer<ensemble::Ensemble> {
         .sample(json!({"image": "store:1", "members": ["a", "b", "c"], "storage": "1Gi", "hooks": hooks}))
         .sample(json!({"members": ["a", "b"], "storage": "2Gi", "retain": true, "passwordEpoch": 1, "backup": "monday"}))
         .values("/spec/image", ["store:1", "store:2", "bad"])
+        // A drain that names no program rightly keeps a member, which a fresh owner never had.
+        .values("/spec/hooks/drain", [json!([]), json!(["drain"]), json!(["drain", "--all"])])
         // A password rotates, and a Job goes by its TTL.
         .ignore::<Secret>("/data/password")
         .ignore::<Secret>("/metadata/annotations")

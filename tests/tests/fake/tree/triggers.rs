@@ -148,3 +148,16 @@ fn a_step_runs_again_if_a_later_one_takes_an_object_out_of_the_list_that_it_trac
     rig.change(|spec| spec.on = false);
     assert_eq!(rig.lines(), ["1", "0"]);
 }
+
+#[test]
+fn edits_in_quick_succession_do_not_use_up_the_repeats() {
+    let child = Child::new("m", |_, app: &App| Ok(named("m", &app.spec.items.len().to_string())));
+    let rig = Rig::running(sequence![reader(), child]);
+    let add = |app: &mut App| app.spec.items.extend((app.spec.items.len() < 4).then(|| "x".into()));
+    rig.inject(
+        Match::writes().of::<ConfigMap>(),
+        Fault::before(move |cluster, _| _ = cluster.edit("a", add)),
+    );
+    rig.change(|spec| spec.items.push("x".into()));
+    assert_eq!(rig.lines().last().unwrap(), "4");
+}

@@ -208,6 +208,30 @@ impl<'a> BlockPass<'a> {
     }
 
     pub(super) async fn run_nodes(&mut self) {
+        self.run_pending().await;
+        while self.break_deadlock() {
+            let blocked = self.states.iter_mut().filter(|state| matches!(state, State::Blocked(_)));
+            blocked.for_each(|state| *state = State::Pending);
+            Box::pin(self.run_pending()).await;
+        }
+    }
+
+    /// Ends one cycle of waits for names and needs, if there is any: a node that has objects counts as what those are,
+    /// or else one that has none fails.
+    fn break_deadlock(&mut self) -> bool {
+        let waits = |index: usize| self.results[index].waits.as_deref();
+        let stuck = schedule::deadlocked(&self.states, |index| waits(index).map_or(&[], |it| &it.holders));
+        let lacks_objects = |index: &usize| waits(*index).is_some_and(|it| it.if_needed.is_err());
+        let Some(index) = stuck.into_iter().min_by_key(lacks_objects) else { return false };
+        let mut ran = std::mem::take(&mut self.results[index]);
+        if let Some(waits) = ran.waits.take() {
+            ran = waits.if_needed.map_or_else(Ran::failed, |it| Ran { readiness: Some(it), ..ran });
+        }
+        self.finish(index, ran);
+        true
+    }
+
+    async fn run_pending(&mut self) {
         let layout = self.layout;
         let pending = |edge: &&schedule::Edge| self.states[edge.to] == State::Pending;
         let mut unmet: Vec<_> =

@@ -120,19 +120,6 @@ impl Layout {
         reached[from]
     }
 
-    /// Whether `holder` could be kept from running by `waiter` through a second name: it needs one node, which may wait
-    /// for the name of another, which needs `waiter`.
-    pub(super) fn may_need_through_a_name(&self, holder: usize, waiter: usize) -> bool {
-        let kind = |index: usize| match &self.graph.nodes[index].work {
-            Work::Object(objects, _) | Work::Set(objects, _) => Some(&objects.kind),
-            _ => None,
-        };
-        let needed: Vec<_> =
-            (0..holder).filter(|index| self.needs(holder, *index)).filter_map(kind).collect();
-        (waiter + 1..self.graph.nodes.len())
-            .any(|index| kind(index).is_some_and(|kind| needed.contains(&kind)) && self.needs(index, waiter))
-    }
-
     /// The node that the object at `path` belongs to. A set's objects lie below its path.
     pub(super) fn node_at(&self, path: &str) -> Option<usize> {
         let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);

@@ -44,8 +44,17 @@ pub(super) struct Ran {
     /// Whether a change to it waits for the turn of the item that it is in.
     pub(super) is_outdated: bool,
     pub(super) items: Option<Arc<Items>>,
+    pub(super) waits: Option<Box<Waits>>,
     pub(super) outcome: Outcome,
     pub(super) error: Option<Error>,
+}
+
+/// A node's waits for names that other nodes have.
+#[derive(Clone)]
+pub(super) struct Waits {
+    pub(super) holders: Vec<usize>,
+    /// What it comes to if those cannot run without it.
+    pub(super) if_needed: Result<Readiness>,
 }
 
 impl Ran {
@@ -235,24 +244,31 @@ impl Job<'_> {
         )
     }
 
-    fn readiness(&self, id: &str, applied: &Applied) -> Result<Readiness> {
-        let judge = |object: &RawObject| self.node().judge(object, Readiness::of);
-        let Applied::Held { live, why, .. } = applied else { return applied.readiness(judge) };
+    /// The node that has the name that a member waits for.
+    fn awaited(&self, id: &str, applied: &Applied) -> Option<usize> {
+        let Applied::Held { .. } = applied else { return None };
         let path = if id.is_empty() { self.node().path.clone() } else { join(&self.node().path, id) };
-        let holder =
-            self.cx.pass.names.lock().awaited_by(&path).and_then(|holder| self.layout.node_at(holder));
-        let is_needed_by = |holder: usize| {
-            self.layout.needs(holder, self.index)
-                || (live.is_some() && self.layout.may_need_through_a_name(holder, self.index))
-        };
-        match live {
-            _ if !holder.is_some_and(is_needed_by) => applied.readiness(judge),
-            // The node that has the name can give it up only if it runs, so it runs on the object that this one has.
-            Some(live) => Ok(judge(live)?.about(live)),
-            None => {
-                Err(name_clash(format_args!("{why}, and that cannot run without it. Free the name first")))
+        self.layout.node_at(self.cx.pass.names.lock().awaited_by(&path)?)
+    }
+
+    /// `is_needed_by` says whether a node cannot run until this one is ready.
+    fn readiness(
+        &self,
+        members: &[(String, Applied)],
+        is_needed_by: impl Fn(usize) -> bool,
+    ) -> Result<Readiness> {
+        let judge = |object: &RawObject| self.node().judge(object, Readiness::of);
+        let each = members.iter().map(|(id, applied)| match applied {
+            Applied::Held { live, why, .. } if self.awaited(id, applied).is_some_and(&is_needed_by) => {
+                // The node that has the name can give it up only if it runs, so it runs on the object that this one has.
+                let clash =
+                    || name_clash(format_args!("{why}, and that cannot run without it. Free the name first"));
+                let live = live.as_ref().ok_or_else(clash)?;
+                Ok(judge(live)?.about(live))
             }
-        }
+            _ => applied.readiness(judge),
+        });
+        Ok(Readiness::worst(each.collect::<Result<Vec<_>>>()?))
     }
 
     /// A node has a value if all of its objects exist, even one that was held back.
@@ -261,9 +277,11 @@ impl Job<'_> {
         members: Vec<(String, Applied)>,
         value: impl FnOnce(Vec<(String, RawObject)>) -> Datum,
     ) -> Result<Ran> {
-        let each = members.iter().map(|(id, applied)| self.readiness(id, applied));
-        let readiness = Some(Readiness::worst(each.collect::<Result<Vec<_>>>()?));
-        let mut ran = Ran { readiness, is_fresh: true, ..Ran::default() };
+        let readiness = Some(self.readiness(&members, |holder| self.layout.needs(holder, self.index))?);
+        let holders = Vec::from_iter(members.iter().filter_map(|(id, applied)| self.awaited(id, applied)));
+        let waits = (!holders.is_empty())
+            .then(|| Box::new(Waits { holders, if_needed: self.readiness(&members, |_| true) }));
+        let mut ran = Ran { readiness, waits, is_fresh: true, ..Ran::default() };
         let mut existing = Some(Vec::new());
         for (id, applied) in members.into_iter().filter(|(_, applied)| !matches!(applied, Applied::Absent)) {
             ran.objects.extend(applied.object().cloned());

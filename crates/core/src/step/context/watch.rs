@@ -233,7 +233,8 @@ impl Context {
     /// Asks for that pass. Only a few times in a row, since the object may come out differently each time.
     pub(crate) fn repeat_if_outdated(&self) -> Outcome {
         const MOST_REPEATS: u8 = 3;
-        let repeats = self.recall(|memory| Some(std::mem::take(&mut memory.repeats))).unwrap_or(0);
+        let repeats = self.recall(|memory| Some(std::mem::take(&mut memory.repeats)));
+        let repeats = repeats.filter(|_| self.triggers() == [Trigger::Requeue]).unwrap_or(0);
         if !self.pass.state.lock().is_outdated || self.is_planning() || repeats >= MOST_REPEATS {
             return Outcome::done();
         }
