@@ -335,8 +335,12 @@ fn end_state(past: &Timeline, cluster: &Cluster) {
             });
         let is_refused =
             cluster.conditions::<Mix>("a").iter().any(|condition| condition.reason == "NameClash");
+        // Whoever has changed a field owns it, so it stays when the operator stops asking for it.
+        let is_told_to_wait = objects.iter().any(|it| {
+            it.mark.path == "db/gate" && it.json["data"].get("wait").is_some_and(|value| value != "yes")
+        });
         return assert!(
-            is_blocked || (may_lose && is_refused),
+            is_blocked || is_told_to_wait || (may_lose && is_refused),
             "nothing is in the way, and Ready is {ready}"
         );
     }
