@@ -13,7 +13,7 @@ use crate::{
     manage::Options,
     object::{RawObject, mark::Provenance},
     planner::{Entry, Found, Names, prune},
-    step::{Context, Result},
+    step::{Context, Error, Result},
 };
 
 /// The finalizer that `--cascade=orphan` gives an owner until the garbage collector has removed every reference to it.
@@ -46,10 +46,19 @@ pub(super) async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Resul
         // An update in flight may have given an old object its reference. Only a get says when that was.
         let has_orphan = objects.iter().any(|it| owner.owns(it) && it.is_orphaned());
         for (index, (place, key)) in keys.iter().enumerate().filter(|_| has_orphan) {
-            if orphaned != Some(false) || objects[index].controller.is_none() {
+            if orphaned != Some(false) || objects[index].controller.is_none() || !owner.owns(&objects[index])
+            {
                 continue;
             }
-            let live = unless_refused(cx.read_live(&place.identity, &place.served, key).await)?.flatten();
+            let live = unless_refused(cx.read_live(&place.identity, &place.served, key).await)?;
+            let is_unchanged =
+                |live: &RawObject| Provenance::of(live).controller == objects[index].controller;
+            if live.as_ref().is_some_and(|live| !live.as_ref().is_some_and(is_unchanged)) {
+                return Err(Error::conflict(format!(
+                    "{key} has lost its owner reference since it was listed"
+                )));
+            }
+            let live = live.flatten();
             if live.and_then(|live| referenced_at(&live)).is_none_or(|at| at < deleted.0) {
                 break;
             }

@@ -320,7 +320,9 @@ impl Worker {
         let cx = Context::root(Pass { partition, ..pass });
         let _freed = FreeIfGone(self, &cx.pass.holder);
         if is_ahead_of_the_watch(&cx) {
-            return Err(Error::conflict("the watch has yet to show how the owner was deleted"));
+            let why = "the watch has yet to show how the owner was deleted";
+            tracing::info!(parent: &span, "the teardown waits: {why}");
+            return Err(Error::conflict(why));
         }
         let result = contain(self.reconciler.reconcile(&cx, &owner)).instrument(span.clone()).await;
         if let Some(delay) = cx.pass.retry_if_inconclusive() {

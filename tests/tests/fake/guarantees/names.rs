@@ -43,11 +43,17 @@ fn two_deployments_swap_names_although_one_needs_the_other_and_their_selectors_c
 }
 
 /// For each of three kinds a waiter `wN` and a holder `hN`, which needs the waiter of the next kind. Each is on if its knob
-/// names it.
+/// names it. With the knob `sick`, `w1` is not ready.
 fn ring_of_three() -> impl Step<App> {
     let block = Block::<AppSpec>::new(|b| {
         let on = |name| move |spec: &AppSpec| knob(spec, name).is_some();
-        let w1 = b.manage("w1", (), |_, ()| Ok(ConfigMap::default())).when(on("w1"));
+        let w1 = b.manage("w1", (), |scope, ()| {
+            Ok(map(if is_on(scope.input(), "sick") { "sick" } else { "well" }))
+        });
+        let w1 = w1.when(on("w1")).ready_when(|it| match it.data == map("well").data {
+            true => kelson::Readiness::Ready,
+            false => kelson::Readiness::waiting("it is sick"),
+        });
         let w2 = b.manage("w2", (), |_, ()| Ok(Secret::default())).when(on("w2"));
         let w3 = b.manage("w3", (), |_, ()| Ok(ServiceAccount::default())).when(on("w3"));
         b.manage("h1", w2.optional(), |_, _| Ok(ConfigMap::default()));
@@ -69,6 +75,70 @@ fn a_ring_of_names_and_needs_is_resolved_if_any_waiter_has_an_object() {
         stage.set("w1=h w2=h w3=h h1=n h2=n h3=n");
         assert_eq!((&*stage.state().reason, stage.names::<Secret>()), (reason, items(names)), "{waiters}");
     }
+}
+
+#[test]
+fn a_ring_is_broken_at_a_waiter_that_is_ready_or_else_the_owner_says_which_name_is_wanted() {
+    for (waiters, is_resolved) in [("w1=w w2=w w3=w", true), ("w1=w", false)] {
+        let stage = Stage::new(&format!("{waiters} h1=h h2=h h3=h"), ring_of_three);
+        stage.set(&format!("{waiters} h1=h h2=h h3=h sick"));
+        stage.set("w1=h w2=h w3=h h1=n h2=n h3=n");
+        let state = stage.state();
+        assert_eq!(
+            (state == "True", state.message.contains("still has")),
+            (is_resolved, !is_resolved),
+            "{state}"
+        );
+    }
+}
+
+#[test]
+fn an_owner_is_not_ready_while_a_node_that_counts_as_ready_waits_for_its_name() {
+    let stage = Stage::new("waiter=w holder=h", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let waiter = b.manage("waiter", (), |_, ()| Ok(map("waiter")));
+            b.manage("holder", waiter, |_, _| Ok(map("holder")));
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("m", spec).rename("waiter", renamed("waiter")).rename("holder", renamed("holder"))
+    });
+    let check = |cluster: &Cluster, _: &Call| {
+        let app = json!(cluster.get::<App>("a"));
+        let ready =
+            app["status"]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Ready").unwrap();
+        assert!(ready["status"] != "True" || ready["observedGeneration"] == 1, "{ready}");
+    };
+    let checks = stage.inject(Match::writes().of::<ConfigMap>(), Fault::before(check));
+    stage.set("waiter=h holder=n");
+    assert!(checks.hits() >= 3 && stage.state() == "True");
+}
+
+#[test]
+fn a_new_member_that_waits_outside_a_cycle_is_no_clash_although_an_old_one_waits_inside() {
+    let stage = Stage::new("old=o holder=h other=g version=1", || {
+        let block = Block::<AppSpec>::new(|b| {
+            let server = b.manage("server", (), |scope, ()| {
+                let mut server = workload::<Deployment>(scope.labels());
+                server.spec.min_ready_seconds = knob(scope.input(), "version").and_then(|it| it.parse().ok());
+                Ok(server)
+            });
+            b.manage("other", server, |_, _| Ok(map("v")));
+            let set = b.set("set", (), |scope, ()| {
+                let member = |id| Some((id, named(&knob(scope.input(), id)?, "v")));
+                Ok(Vec::from_iter(["old", "new"].into_iter().filter_map(member)))
+            });
+            b.manage("holder", set, |_, _| Ok(map("v")));
+        });
+        let renamed = |name| move |app: &App| knob(&app.spec, name);
+        block.mount("m", spec).rename("other", renamed("other")).rename("holder", renamed("holder"))
+    });
+    stage.make_ready::<Deployment>("a-m-server");
+    stage.settle();
+    stage.set("old=h new=g holder=x other=y version=2");
+    assert!(stage.state() != "True" && stage.state().reason != "NameClash", "{}", stage.state());
+    stage.make_ready::<Deployment>("a-m-server");
+    stage.rest();
+    assert_eq!((stage.names::<ConfigMap>(), stage.state() == "True"), (items("g h x y"), true));
 }
 
 #[test]

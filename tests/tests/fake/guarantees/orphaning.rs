@@ -40,6 +40,30 @@ fn an_update_in_flight_does_not_put_the_reference_back() {
 }
 
 #[test]
+fn it_is_not_missed_when_an_object_with_a_late_reference_goes_while_it_is_looked_at() {
+    let stage = Stage::new("keep", || {
+        let block = Block::<AppSpec>::new(|b| {
+            b.manage("near", (), |_, ()| Ok(map("v")));
+            b.manage("late", (), |_, ()| Ok(map("v"))).retain_if(|spec| is_on(spec, "keep"));
+        });
+        block.mount("m", spec)
+    });
+    stage.rest();
+    let late = || Match::writes().named("a-m-late").once();
+    stage.inject(late(), Fault::before(orphan));
+    stage.inject(late(), Fault::crash());
+    stage.set("");
+    let delete = |cluster: &Cluster, _: &Call| cluster.delete::<ConfigMap>("a-m-late");
+    let deleted = stage.inject(Match::verb(Verb::Get).named("a-m-late").once(), Fault::before(delete));
+    stage.operator.restart();
+    stage.rest();
+    assert_eq!(
+        (deleted.hits(), stage.names::<App>(), stage.names::<ConfigMap>()),
+        (1, vec![], items("a-m-near"))
+    );
+}
+
+#[test]
 fn it_covers_external_nodes_and_objects_that_never_had_a_reference() {
     for is_down in [false, true] {
         let bucket = Bucket::default();

@@ -15,6 +15,7 @@ use crate::{
     },
     object::{Key, name},
     planner::{Name, Names, Want},
+    status::Readiness,
     step::{Context, Error, Outcome, Result},
 };
 
@@ -217,15 +218,23 @@ impl<'a> BlockPass<'a> {
     }
 
     /// Ends one cycle of waits for names and needs, if there is any: a node that has objects counts as what those are,
-    /// or else one that has none fails.
+    /// or else one that has none fails. One whose objects are ready goes first, since it lets the others run.
     fn break_deadlock(&mut self) -> bool {
         let waits = |index: usize| self.results[index].waits.as_deref();
-        let stuck = schedule::deadlocked(&self.states, |index| waits(index).map_or(&[], |it| &it.holders));
-        let lacks_objects = |index: &usize| waits(*index).is_some_and(|it| it.if_needed.is_err());
-        let Some(index) = stuck.into_iter().min_by_key(lacks_objects) else { return false };
+        let stuck = schedule::deadlocked(
+            &self.states,
+            |index| waits(index).map_or(&[], |it| &it.first),
+            |index| waits(index).map_or(&[], |it| &it.holders),
+        );
+        let rank = |index: &usize| match waits(*index).map(|it| &it.if_needed) {
+            Some(Ok(Readiness::Ready)) => 0,
+            Some(Ok(_)) => 1,
+            _ => 2,
+        };
+        let Some(index) = stuck.into_iter().min_by_key(rank) else { return false };
         let mut ran = std::mem::take(&mut self.results[index]);
         if let Some(waits) = ran.waits.take() {
-            ran = waits.if_needed.map_or_else(Ran::failed, |it| Ran { readiness: Some(it), ..ran });
+            ran = waits.if_needed.map_or_else(Ran::failed, |it| ran.while_waiting(it, &waits.why));
         }
         self.finish(index, ran);
         true

@@ -53,6 +53,9 @@ pub(super) struct Ran {
 #[derive(Clone)]
 pub(super) struct Waits {
     pub(super) holders: Vec<usize>,
+    /// Those that must move first. While some members have no object, the node has no value whatever the others do.
+    pub(super) first: Vec<usize>,
+    pub(super) why: String,
     /// What it comes to if those cannot run without it.
     pub(super) if_needed: Result<Readiness>,
 }
@@ -70,6 +73,12 @@ impl Ran {
 
     pub(super) fn failed(error: Error) -> Self {
         Self { readiness: Some(Readiness::failed(error.message())), error: Some(error), ..Self::default() }
+    }
+
+    /// A node that waits for a name may count as ready for what needs it, but never for the owner.
+    pub(super) fn while_waiting(self, readiness: Readiness, why: &str) -> Self {
+        let wait = if readiness == Readiness::Ready { Outcome::wait(why) } else { Outcome::done() };
+        Self { readiness: Some(readiness), outcome: self.outcome.and(wait), ..self }
     }
 
     pub(super) fn state(&self) -> State {
@@ -264,11 +273,33 @@ impl Job<'_> {
                 let clash =
                     || name_clash(format_args!("{why}, and that cannot run without it. Free the name first"));
                 let live = live.as_ref().ok_or_else(clash)?;
-                Ok(judge(live)?.about(live))
+                Ok(match judge(live)?.about(live) {
+                    Readiness::Ready => Readiness::Ready,
+                    Readiness::Waiting(state) => Readiness::Waiting(format!("{state}; and {why}")),
+                    Readiness::Failed(state) => Readiness::Failed(format!("{state}; and {why}")),
+                })
             }
             _ => applied.readiness(judge),
         });
         Ok(Readiness::worst(each.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn waits(&self, members: &[(String, Applied)]) -> Option<Box<Waits>> {
+        let waiting = members.iter().filter_map(|(id, applied)| match applied {
+            Applied::Held { live, why, .. } => Some((self.awaited(id, applied)?, live.is_none(), why)),
+            _ => None,
+        });
+        let mut waiting = Vec::from_iter(waiting);
+        let holders = waiting.iter().map(|(holder, ..)| *holder).collect();
+        if waiting.iter().any(|(_, is_bare, _)| *is_bare) {
+            waiting.retain(|(_, is_bare, _)| *is_bare);
+        }
+        Some(Box::new(Waits {
+            why: waiting.first()?.2.to_string(),
+            holders,
+            first: waiting.iter().map(|(holder, ..)| *holder).collect(),
+            if_needed: self.readiness(members, |_| true),
+        }))
     }
 
     /// A node has a value if all of its objects exist, even one that was held back.
@@ -277,11 +308,13 @@ impl Job<'_> {
         members: Vec<(String, Applied)>,
         value: impl FnOnce(Vec<(String, RawObject)>) -> Datum,
     ) -> Result<Ran> {
-        let readiness = Some(self.readiness(&members, |holder| self.layout.needs(holder, self.index))?);
-        let holders = Vec::from_iter(members.iter().filter_map(|(id, applied)| self.awaited(id, applied)));
-        let waits = (!holders.is_empty())
-            .then(|| Box::new(Waits { holders, if_needed: self.readiness(&members, |_| true) }));
-        let mut ran = Ran { readiness, waits, is_fresh: true, ..Ran::default() };
+        let readiness = self.readiness(&members, |holder| self.layout.needs(holder, self.index))?;
+        let (waits, ran) = (self.waits(&members), Ran { is_fresh: true, ..Ran::default() });
+        let mut ran = match &waits {
+            Some(waits) => ran.while_waiting(readiness, &waits.why),
+            None => Ran { readiness: Some(readiness), ..ran },
+        };
+        ran.waits = waits;
         let mut existing = Some(Vec::new());
         for (id, applied) in members.into_iter().filter(|(_, applied)| !matches!(applied, Applied::Absent)) {
             ran.objects.extend(applied.object().cloned());
