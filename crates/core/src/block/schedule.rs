@@ -62,14 +62,10 @@ pub(super) fn obstacle(edges: &[Edge], states: &[State]) -> Option<State> {
 }
 
 /// The nodes whose waits cannot end, since they block a node that has to give its name up first. `holders` gives the nodes
-/// whose names a node waits for, and `first` those of them that it cannot get any further without.
-pub(super) fn deadlocked<'a>(
-    states: &[State],
-    first: impl Fn(usize) -> &'a [usize],
-    holders: impl Fn(usize) -> &'a [usize],
-) -> Vec<usize> {
+/// whose names a node waits for.
+pub(super) fn deadlocked<'a>(states: &[State], holders: impl Fn(usize) -> &'a [usize]) -> Vec<usize> {
     let blocks_itself = |start: &usize| {
-        let (mut open, mut seen) = (first(*start).to_vec(), BTreeSet::new());
+        let (mut open, mut seen) = (holders(*start).to_vec(), BTreeSet::new());
         while let Some(holder) = open.pop() {
             let next = match states[holder] {
                 State::Blocked(cause) if cause == *start => return true,

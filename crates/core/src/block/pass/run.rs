@@ -52,9 +52,8 @@ pub(super) struct Ran {
 /// A node's waits for names that other nodes have.
 #[derive(Clone)]
 pub(super) struct Waits {
+    /// While some members have no object, only their holders count: the node has no value whatever the others do.
     pub(super) holders: Vec<usize>,
-    /// Those that must move first. While some members have no object, the node has no value whatever the others do.
-    pub(super) first: Vec<usize>,
     pub(super) why: String,
     /// What it comes to if those cannot run without it.
     pub(super) if_needed: Result<Readiness>,
@@ -290,14 +289,12 @@ impl Job<'_> {
             _ => None,
         });
         let mut waiting = Vec::from_iter(waiting);
-        let holders = waiting.iter().map(|(holder, ..)| *holder).collect();
         if waiting.iter().any(|(_, is_bare, _)| *is_bare) {
             waiting.retain(|(_, is_bare, _)| *is_bare);
         }
         Some(Box::new(Waits {
             why: waiting.first()?.2.to_string(),
-            holders,
-            first: waiting.iter().map(|(holder, ..)| *holder).collect(),
+            holders: waiting.iter().map(|(holder, ..)| *holder).collect(),
             if_needed: self.readiness(members, |_| true),
         }))
     }
