@@ -217,6 +217,26 @@ impl Applier<'_> {
         Ok(())
     }
 
+    /// Fails unless the server has the objects that took the place of others at these paths. One that needed no write
+    /// may be there only in the cache, as after a delete whose reply was lost.
+    pub(super) async fn confirm_successors(&self, paths: BTreeSet<&str>) -> Result {
+        let unproven: Vec<_> = {
+            let (snapshot, names) = (self.snapshot.lock(), self.cx.pass.names.lock());
+            let is_open = |path: &String| paths.contains(&**path) && !snapshot.proven.contains(path);
+            let unproven = snapshot.all().filter(|it| is_open(&it.path) && names.is_written(it.object.uid()));
+            unproven.filter(|_| !self.cx.is_planning()).cloned().collect()
+        };
+        for found in unproven {
+            let (place, object) = (self.place(found.place), &found.object);
+            let live = self.cx.read_live(&place.identity, &place.served, &object.key()).await?;
+            let live = live.filter(|live| live.uid() == object.uid() && !live.is_terminating());
+            if live.is_none_or(|live| self.identify(live, found.place).path != found.path) {
+                return Err(Error::conflict(format!("{object} is no longer as the cache shows it")));
+            }
+        }
+        Ok(())
+    }
+
     /// Asks the server who has the name of `target`, in place of what the snapshot had as `old`.
     pub(super) async fn read_holder(
         &self,

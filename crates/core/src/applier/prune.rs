@@ -214,6 +214,8 @@ impl Applier<'_> {
         waiting.iter().for_each(|why| cx.plan(cx.path(), None, Action::Unknown(why.clone())));
         let released = Vec::from_iter(waves.iter().flatten().filter_map(Removal::released));
         let releases_all = self.owner.is_orphaning && self.owner.is_terminating;
+        let leaving = waves.iter().flatten().filter(|it| !it.is_under_way()).filter_map(Removal::object);
+        self.confirm_successors(leaving.map(|found| &*found.path).collect()).await?;
         if !(released.is_empty() || releases_all || cx.is_planning()) {
             confirm_current(cx).await?;
             Box::pin(self.keep_containers_of(released)).await?;

@@ -58,6 +58,8 @@ pub(super) struct Snapshot {
     pub(super) opened: BTreeSet<(String, Kind)>,
     /// The entries that have been searched for an object whose values are in use.
     pub(super) confirmed: BTreeSet<Entry>,
+    /// The paths whose wanted object the server has shown in this pass, and not only the cache.
+    pub(super) proven: BTreeSet<String>,
 }
 
 impl Snapshot {

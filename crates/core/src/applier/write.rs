@@ -284,6 +284,7 @@ impl Applier<'_> {
             let (new, mut snapshot) = (self.identify(object.clone(), number), self.snapshot.lock());
             snapshot.replace(old, &new);
             snapshot.leads.remove(target.path);
+            snapshot.proven.insert(new.path);
         }
         Applied::Stored(object)
     }

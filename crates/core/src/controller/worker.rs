@@ -81,8 +81,8 @@ struct Failures {
 
 impl Failures {
     /// A pass that asks for another at once has not succeeded yet, since the two may take turns. Many such passes have.
-    fn after(self, outcome: &Outcome) -> Option<Self> {
-        let is_open = self.count > 0 && self.requeues < 4 && outcome.delay() == Some(Duration::ZERO);
+    fn after(self, delay: Option<Duration>) -> Option<Self> {
+        let is_open = self.count > 0 && self.requeues < 4 && delay == Some(Duration::ZERO);
         is_open.then_some(Self { requeues: self.requeues + 1, ..self })
     }
 }
@@ -354,12 +354,13 @@ impl Worker {
     fn finish(&self, key: &Key, priority: Priority, result: Result<Outcome>) -> PassResult {
         let (now, runtime, mut state) = (self.elapsed(), &self.env.ports.runtime, self.state.lock());
         let earlier = state.failures.remove(key).unwrap_or_default();
+        let mut as_asked = |delay| {
+            state.failures.extend(earlier.after(delay).map(|failures| (key.clone(), failures)));
+            delay
+        };
         let (delay, priority) = match &result {
-            Ok(outcome) => {
-                state.failures.extend(earlier.after(outcome).map(|failures| (key.clone(), failures)));
-                (outcome.delay(), priority)
-            }
-            Err(error) if error.is_terminal() => (error.retry_limit(), Priority::Backlog),
+            Ok(outcome) => (as_asked(outcome.delay()), priority),
+            Err(error) if error.is_terminal() => (as_asked(error.retry_limit()), Priority::Backlog),
             Err(error) => {
                 let failures = earlier.count.saturating_add(1);
                 state.failures.insert(key.clone(), Failures { count: failures, requeues: 0 });

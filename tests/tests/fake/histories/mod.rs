@@ -171,6 +171,35 @@ fn two_nodes_get_their_names_although_each_holder_needs_the_other_node() {
 }
 
 #[test]
+fn a_renamed_object_stays_while_only_the_cache_has_its_successor() {
+    explorer(Shape::Always).replay(
+        r#"
+        - apply: {"plain":"q"}
+        - deaf: "v1/ConfigMap"
+        - lose-reply: 2
+        - apply: {"plain":"r"}
+        - apply: {"plain":"q"}
+        "#,
+    );
+}
+
+#[test]
+fn a_conflict_backs_off_although_every_other_pass_makes_progress_and_fails_for_good() {
+    explorer(Shape::Sequence).replay(
+        r#"
+        - apply: {"retained":"p"}
+        - settle
+        - settle
+        - deaf: "v1/PersistentVolumeClaim"
+        - do: "a stranger comes"
+        - apply: {"db/members/y":"r","retained":"-"}
+        - stale-server
+        - apply: {"db/gate":"p","db/store/data":"p"}
+        "#,
+    );
+}
+
+#[test]
 #[ignore = "plays the history in the file that KELSON_REPLAY names"]
 fn replay() {
     let history =
