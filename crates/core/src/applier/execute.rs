@@ -83,7 +83,7 @@ impl<'a> Target<'a> {
             }
             None => apply::creation(desired, harmonized),
         };
-        match self.store(operation).await {
+        match self.cx.store_object(self.identity, self.request(operation), self.path).await {
             Ok(reply) => {
                 self.note_written(Some(&reply));
                 self.cx.event("Created", format!("Created {self}"));
@@ -156,8 +156,10 @@ impl<'a> Target<'a> {
 
     /// Deletes the object, and says whether it is gone.
     pub(super) async fn delete(&self, options: Delete) -> Result<bool> {
+        let version = options.resource_version.clone();
         let request = Request::new(self.served, self.key, Operation::Delete(options));
-        match self.cx.send(self.identity, request, self.path).await {
+        let reply = self.cx.send(self.identity, request, self.path).await;
+        match reply.inspect_err(|error| self.note_failure(version.as_deref(), error)) {
             Ok(lingering) => {
                 self.note_written(None);
                 self.cx.event("Deleted", format!("Deleted {self}"));
@@ -237,14 +239,16 @@ impl<'a> Target<'a> {
     }
 
     pub(super) async fn write(&self, operation: Operation) -> Result<RawObject, ApiError> {
-        self.store(operation).await.inspect(|_| self.note_written(None))
-    }
-
-    async fn store(&self, operation: Operation) -> Result<RawObject, ApiError> {
-        self.cx.store_object(self.identity, self.request(operation), self.path).await
+        let request = self.request(operation);
+        let version = request.expected_version().map(String::from);
+        let reply = self.cx.store_object(self.identity, request, self.path).await;
+        reply
+            .inspect(|_| self.note_written(None))
+            .inspect_err(|error| self.note_failure(version.as_deref(), error))
     }
 
     fn note_written(&self, created: Option<&RawObject>) {
+        self.note_answer();
         self.cx.note_written(self.path, self.served.kind(), self.key, created);
     }
 

@@ -30,6 +30,7 @@ mod server;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod unanswered;
 mod update;
 mod write;
 

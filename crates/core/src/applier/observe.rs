@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     Applier,
     execute::Target,
-    server::{if_served, is_refusal, list_labelled, list_unlabelled},
+    server::{if_served, is_refusal, list_labelled, list_unlabelled, unless_refused_in_teardown},
     snapshot::{Confirmed, Place},
 };
 use crate::{
@@ -217,18 +217,28 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Fails unless the server has the objects that took the place of others at these paths. One that needed no write
-    /// may be there only in the cache, as after a delete whose reply was lost.
-    pub(super) async fn confirm_successors(&self, paths: BTreeSet<&str>) -> Result {
+    /// Fails unless the server has the objects that make the `leaving` ones needless: the wanted one of their path, and
+    /// a backup's original. If this pass has not written such an object, it may be there only in the cache.
+    pub(super) async fn confirm_successors(&self, leaving: Vec<&Found>) -> Result {
+        if self.cx.is_planning() {
+            return Ok(());
+        }
+        let mut paths: BTreeSet<_> = leaving.iter().map(|found| &found.path).collect();
+        let backed_up: BTreeSet<_> = leaving.iter().filter(|it| it.is_backup()).map(|it| &it.path).collect();
+        // A run that is on record is done, whatever becomes of its object.
+        paths.retain(|path| !self.cx.pass.inventory.lock().contents.runs.contains_key(*path));
         let unproven: Vec<_> = {
             let (snapshot, names) = (self.snapshot.lock(), self.cx.pass.names.lock());
-            let is_open = |path: &String| paths.contains(&**path) && !snapshot.proven.contains(path);
-            let unproven = snapshot.all().filter(|it| is_open(&it.path) && names.is_written(it.object.uid()));
-            unproven.filter(|_| !self.cx.is_planning()).cloned().collect()
+            let is_open = |it: &&Arc<Found>| paths.contains(&it.path) && !snapshot.proven.contains(&it.path);
+            let is_original =
+                |it: &Found| backed_up.contains(&it.path) && !it.is_backup() && !it.object.is_terminating();
+            let is_successor = |it: &&Arc<Found>| names.is_written(it.object.uid()) || is_original(it);
+            snapshot.all().filter(is_open).filter(is_successor).cloned().collect()
         };
         for found in unproven {
             let (place, object) = (self.place(found.place), &found.object);
-            let live = self.cx.read_live(&place.identity, &place.served, &object.key()).await?;
+            let read = self.cx.read_live(&place.identity, &place.served, &object.key()).await;
+            let Some(live) = unless_refused_in_teardown(self.cx, read)? else { continue };
             let live = live.filter(|live| live.uid() == object.uid() && !live.is_terminating());
             if live.is_none_or(|live| self.identify(live, found.place).path != found.path) {
                 return Err(Error::conflict(format!("{object} is no longer as the cache shows it")));

@@ -11,6 +11,7 @@ use super::{
     orphaning::{ORPHANING, protect_all, settle_orphaning},
     server::{is_refusal, stored_owner},
     snapshot::Place,
+    unanswered::find_doubtful,
 };
 use crate::{
     object::{Identity, Kind, RawObject, marks},
@@ -67,6 +68,7 @@ pub(crate) async fn begin(cx: &Context) -> Result {
     let has_inventory = cx.is_terminating() && inventory.text().is_some();
     *cx.pass.inventory.lock() = inventory;
 
+    find_doubtful(cx);
     if has_inventory && stored != Some(true) {
         Box::pin(settle_orphaning(cx, known)).await?;
     }

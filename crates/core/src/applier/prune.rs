@@ -215,7 +215,7 @@ impl Applier<'_> {
         let released = Vec::from_iter(waves.iter().flatten().filter_map(Removal::released));
         let releases_all = self.owner.is_orphaning && self.owner.is_terminating;
         let leaving = waves.iter().flatten().filter(|it| !it.is_under_way()).filter_map(Removal::object);
-        self.confirm_successors(leaving.map(|found| &*found.path).collect()).await?;
+        self.confirm_successors(leaving.collect()).await?;
         if !(released.is_empty() || releases_all || cx.is_planning()) {
             confirm_current(cx).await?;
             Box::pin(self.keep_containers_of(released)).await?;

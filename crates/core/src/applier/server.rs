@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 
-use super::snapshot::Place;
+use super::{snapshot::Place, unanswered::confirm_doubtful};
 use crate::{
     object::{Identity, Kind, RawObject, Selector, Served, mark::Provenance, marks, shard},
     port::{Query, Reason},
@@ -11,6 +11,14 @@ use crate::{
 
 pub(super) fn is_refusal(error: &Error) -> bool {
     matches!(error.api_reason(), Some(Reason::Forbidden | Reason::Unauthorized))
+}
+
+/// `None` if a teardown's account may not read. Its removals will be refused too, and it knows when to give those up.
+pub(super) fn unless_refused_in_teardown<T>(cx: &Context, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if cx.is_terminating() && is_refusal(&error) => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 /// `None` if the cluster does not serve the kind.
@@ -83,6 +91,7 @@ pub(super) async fn confirm_current(cx: &Context) -> Result {
     if cx.is_planning() || cx.pass.state.lock().is_confirmed {
         return Ok(());
     }
+    Box::pin(confirm_doubtful(cx)).await?;
     let (mut stored, ours) =
         (stored_owner(cx).await?.map(|owner| owner.metadata()).transpose()?, cx.metadata());
     stored.iter_mut().for_each(shard::hide_labels);

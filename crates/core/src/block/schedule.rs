@@ -62,17 +62,16 @@ pub(super) fn obstacle(edges: &[Edge], states: &[State]) -> Option<State> {
 }
 
 /// The nodes whose waits cannot end, since they block a node that has to give its name up first. `holders` gives the nodes
-/// whose names a node waits for.
-pub(super) fn deadlocked<'a>(states: &[State], holders: impl Fn(usize) -> &'a [usize]) -> Vec<usize> {
+/// whose names a node waits for, directly or through other waits.
+pub(super) fn deadlocked(states: &[State], holders: impl Fn(usize) -> BTreeSet<usize>) -> Vec<usize> {
     let blocks_itself = |start: &usize| {
-        let (mut open, mut seen) = (holders(*start).to_vec(), BTreeSet::new());
-        while let Some(holder) = open.pop() {
-            let next = match states[holder] {
+        let (mut open, mut seen) = (holders(*start), BTreeSet::new());
+        while let Some(holder) = open.pop_first() {
+            match states[holder] {
                 State::Blocked(cause) if cause == *start => return true,
-                State::Blocked(cause) => cause,
-                _ => holder,
-            };
-            open.extend(if seen.insert(next) { holders(next) } else { &[] });
+                State::Blocked(cause) if seen.insert(cause) => open.extend(holders(cause)),
+                _ => {}
+            }
         }
         false
     };

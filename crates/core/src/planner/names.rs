@@ -226,6 +226,11 @@ impl Names {
         self.waits.get(path).map(|wait| &*wait.holder)
     }
 
+    /// The path that has the name that `path` wants, the one that this waits for, and so on.
+    pub(crate) fn all_awaited_by(&self, path: &str) -> impl Iterator<Item = &str> {
+        std::iter::successors(self.awaited_by(path), |path| self.awaited_by(path)).take(self.waits.len())
+    }
+
     /// Why an object that its path has given up must stay for now. `others` are the paths that may yet want it.
     pub(crate) fn withholds(&self, found: &Found, name: &Name, others: &[String]) -> Option<String> {
         let (object, uid) = (&found.object, found.object.uid());

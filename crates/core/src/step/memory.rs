@@ -25,6 +25,8 @@ pub(crate) struct Memory {
     /// Whether the server has said that the owner is gone, although the cache has it.
     pub(crate) is_gone: bool,
     pub(crate) vanished: BTreeSet<Vanished>,
+    /// The failed writes that may have landed: each one's object, and the version that it was conditional on.
+    pub(crate) unanswered: BTreeSet<(Kind, Key, String)>,
     /// Whether its spec changed while no operator watched, and it has yet to be searched for unlabelled objects.
     pub(crate) was_edited_unseen: bool,
     /// The steps that have looked for their objects since the inventory was erased.

@@ -96,6 +96,8 @@ pub(crate) struct PassState {
     pub(crate) has_searched: bool,
     /// Whether the server has shown an object of the owner that the cache lacks.
     pub(crate) has_unseen_object: bool,
+    /// The cached objects that a failed write may have changed or deleted.
+    pub(crate) doubtful: Vec<(Identity, RawObject)>,
     /// The objects that needed no write but for their shard label.
     pub(crate) mislabelled: Vec<(Identity, RawObject)>,
     /// What the steps have tracked so far, each with the slot of its step.

@@ -3,6 +3,7 @@
 mod containers;
 mod deletion;
 mod leftovers;
+mod lost_replies;
 mod names;
 mod orphaning;
 mod replacement;

@@ -113,27 +113,29 @@ fn an_owner_is_not_ready_while_a_node_that_counts_as_ready_waits_for_its_name() 
     assert!(checks.hits() >= 3 && stage.state() == "True");
 }
 
+/// A set that `holder` needs, and `other`, which needs a Deployment.
+fn set_and_holders() -> impl Step<App> {
+    let block = Block::<AppSpec>::new(|b| {
+        let server = b.manage("server", (), |scope, ()| {
+            let mut server = workload::<Deployment>(scope.labels());
+            server.spec.min_ready_seconds = knob(scope.input(), "version").and_then(|it| it.parse().ok());
+            Ok(server)
+        });
+        b.manage("other", server, |_, _| Ok(map("v")));
+        let set = b.set("set", (), |scope, ()| {
+            let member = |id| Some((id, named(&knob(scope.input(), id)?, "v")));
+            Ok(Vec::from_iter(["old", "new", "sibling"].into_iter().filter_map(member)))
+        });
+        b.manage("holder", set, |_, _| Ok(map("v")));
+    });
+    let renamed = |name| move |app: &App| knob(&app.spec, name);
+    block.mount("m", spec).rename("other", renamed("other")).rename("holder", renamed("holder"))
+}
+
 #[test]
 fn a_new_member_that_waits_outside_a_cycle_is_no_clash_although_an_old_one_waits_inside() {
     for (before, after, names) in [("", "new=g", "g h x y"), ("sibling=s", "sibling=g new=s", "g h s x y")] {
-        let stage = Stage::new(&format!("old=o holder=h other=g version=1 {before}"), || {
-            let block = Block::<AppSpec>::new(|b| {
-                let server = b.manage("server", (), |scope, ()| {
-                    let mut server = workload::<Deployment>(scope.labels());
-                    server.spec.min_ready_seconds =
-                        knob(scope.input(), "version").and_then(|it| it.parse().ok());
-                    Ok(server)
-                });
-                b.manage("other", server, |_, _| Ok(map("v")));
-                let set = b.set("set", (), |scope, ()| {
-                    let member = |id| Some((id, named(&knob(scope.input(), id)?, "v")));
-                    Ok(Vec::from_iter(["old", "new", "sibling"].into_iter().filter_map(member)))
-                });
-                b.manage("holder", set, |_, _| Ok(map("v")));
-            });
-            let renamed = |name| move |app: &App| knob(&app.spec, name);
-            block.mount("m", spec).rename("other", renamed("other")).rename("holder", renamed("holder"))
-        });
+        let stage = Stage::new(&format!("old=o holder=h other=g version=1 {before}"), set_and_holders);
         stage.make_ready::<Deployment>("a-m-server");
         stage.settle();
         stage.set(&format!("old=h holder=x other=y version=2 {after}"));
@@ -142,6 +144,13 @@ fn a_new_member_that_waits_outside_a_cycle_is_no_clash_although_an_old_one_waits
         stage.rest();
         assert_eq!((stage.names::<ConfigMap>(), stage.state() == "True"), (items(names), true));
     }
+}
+
+#[test]
+fn a_new_member_that_waits_through_a_sibling_for_what_needs_its_set_is_a_clash() {
+    let stage = Stage::new("sibling=s holder=h", set_and_holders);
+    stage.set("new=s sibling=h holder=x");
+    assert_eq!((&*stage.state().reason, stage.names::<ConfigMap>()), ("NameClash", items("h s")));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use kelson::{RawObject, object::marks};
 use kelson_examples::{binding, ensemble};
 use kelson_fake::{Check, Cluster, Effect, Explorer, Launch, Transition};
 use kelson_tests::bindings::{KINDS, WIDGETS, container, sources, workload};
+use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::workloads;
@@ -50,7 +51,7 @@ fn ensembles() -> Explorer<ensemble::Ensemble> {
         .sample(json!({"members": ["a", "b"], "storage": "2Gi", "retain": true, "passwordEpoch": 1, "backup": "monday"}))
         .values("/spec/image", ["store:1", "store:2", "bad"])
         // A drain that names no program rightly keeps a member, which a fresh owner never had.
-        .values("/spec/hooks/drain", [json!([]), json!(["drain"]), json!(["drain", "--all"])])
+        .strategy("/spec/hooks/drain", |_| select(vec![json!([]), json!(["drain"]), json!(["drain", "--all"])]))
         // A password rotates, and a Job goes by its TTL.
         .ignore::<Secret>("/data/password")
         .ignore::<Secret>("/metadata/annotations")

@@ -221,7 +221,12 @@ impl<'a> BlockPass<'a> {
     /// or else one that has none fails. One whose objects are ready goes first, since it lets the others run.
     fn break_deadlock(&mut self) -> bool {
         let waits = |index: usize| self.results[index].waits.as_deref();
-        let stuck = schedule::deadlocked(&self.states, |index| waits(index).map_or(&[], |it| &it.holders));
+        let stuck = schedule::deadlocked(&self.states, |index| {
+            let Some(waits) = waits(index) else { return BTreeSet::new() };
+            let names = self.cx.pass.names.lock();
+            let holders = waits.paths.iter().flat_map(|path| names.all_awaited_by(path));
+            holders.filter_map(|path| self.layout.node_at(path)).collect()
+        });
         let rank = |index: &usize| match waits(*index).map(|it| &it.if_needed) {
             Some(Ok(Readiness::Ready)) => 0,
             Some(Ok(_)) => 1,

@@ -52,8 +52,8 @@ pub(super) struct Ran {
 /// A node's waits for names that other nodes have.
 #[derive(Clone)]
 pub(super) struct Waits {
-    /// While some members have no object, only their holders count: the node has no value whatever the others do.
-    pub(super) holders: Vec<usize>,
+    /// The paths that wait. While some have no object, only those count: the node has no value whatever the others do.
+    pub(super) paths: Vec<String>,
     pub(super) why: String,
     /// What it comes to if those cannot run without it.
     pub(super) if_needed: Result<Readiness>,
@@ -255,8 +255,11 @@ impl Job<'_> {
     /// The node that has the name that a member waits for.
     fn awaited(&self, id: &str, applied: &Applied) -> Option<usize> {
         let Applied::Held { .. } = applied else { return None };
-        let path = if id.is_empty() { self.node().path.clone() } else { join(&self.node().path, id) };
-        self.layout.node_at(self.cx.pass.names.lock().awaited_by(&path)?)
+        self.layout.node_at(self.cx.pass.names.lock().awaited_by(&self.path_of(id))?)
+    }
+
+    fn path_of(&self, id: &str) -> String {
+        if id.is_empty() { self.node().path.clone() } else { join(&self.node().path, id) }
     }
 
     /// `is_needed_by` says whether a node cannot run until this one is ready.
@@ -285,7 +288,7 @@ impl Job<'_> {
 
     fn waits(&self, members: &[(String, Applied)]) -> Option<Box<Waits>> {
         let waiting = members.iter().filter_map(|(id, applied)| match applied {
-            Applied::Held { live, why, .. } => Some((self.awaited(id, applied)?, live.is_none(), why)),
+            Applied::Held { live, why, .. } => self.awaited(id, applied).map(|_| (id, live.is_none(), why)),
             _ => None,
         });
         let mut waiting = Vec::from_iter(waiting);
@@ -294,7 +297,7 @@ impl Job<'_> {
         }
         Some(Box::new(Waits {
             why: waiting.first()?.2.to_string(),
-            holders: waiting.iter().map(|(holder, ..)| *holder).collect(),
+            paths: waiting.iter().map(|(id, ..)| self.path_of(id)).collect(),
             if_needed: self.readiness(members, |_| true),
         }))
     }
