@@ -99,9 +99,10 @@ pub(crate) fn decide<'e>(facts: &Facts<'_, 'e>, names: &Names) -> Decision<'e> {
             Some(None) if !seen.insert(found.object.uid()) => {}
             Some(None) => waves.entry((facts.order)(found)).or_default().push(removal(facts, names, found)),
             Some(Some(why)) => {
-                // What it needs stays with it.
-                floor = floor.max((facts.order)(found));
-                plan.waiting.get_or_insert(why);
+                // What it needs stays with it, so the last in order says why, whatever is known of the others.
+                if plan.waiting.is_none() || (facts.order)(found) > floor {
+                    (floor, plan.waiting) = ((facts.order)(found), Some(why));
+                }
                 staying.insert(found.place);
             }
             None => _ = staying.insert(found.place),

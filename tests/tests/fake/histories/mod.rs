@@ -200,6 +200,16 @@ fn a_conflict_backs_off_although_every_other_pass_makes_progress_and_fails_for_g
 }
 
 #[test]
+fn a_restart_does_not_change_which_of_two_withheld_objects_the_status_names() {
+    explorer(Shape::Always).replay(
+        r#"
+        - apply: {"db/gate":"-","db/inner/data":"-","db/store/password":"p"}
+        - apply: {"login":"-","login.mode":"hold"}
+        "#,
+    );
+}
+
+#[test]
 #[ignore = "plays the history in the file that KELSON_REPLAY names"]
 fn replay() {
     let history =
