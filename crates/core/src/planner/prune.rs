@@ -192,8 +192,9 @@ pub(crate) fn protection(
     stored: &BTreeSet<String>,
     found: &Found,
 ) -> Option<Mark> {
-    let (mark, retain) = (found.mark()?, retention(names, stored, found) == Retention::Yes);
-    let is_exposed = (retain || owner.is_orphaning) && found.provenance.controller.is_some();
+    let (mark, retention) = (found.mark()?, retention(names, stored, found));
+    let (retain, may_stay) = (retention == Retention::Yes, retention != Retention::No || owner.is_orphaning);
+    let is_exposed = may_stay && found.provenance.controller.is_some();
     (is_exposed || (retain && !mark.retain)).then(|| Mark { retain, referenced: false, ..mark.clone() })
 }
 

@@ -210,6 +210,20 @@ fn a_restart_does_not_change_which_of_two_withheld_objects_the_status_names() {
 }
 
 #[test]
+fn a_foreground_deletion_does_not_take_what_might_be_retained() {
+    let history = r#"
+        - apply: {"db/gate":"-","db/store/password":"-"}
+        - crash-before-write: 1
+        - apply: {"db/gate":"-","db/gate.mode":"invalid","db/store/password.keep":"yes"}
+        - remove: "v1/ConfigMap default/a-db-gate"
+        - settle
+        "#;
+    for end in ["- delete: foreground", r#"- apply: {"db/gate":"-","db/store/password":"-"}"#] {
+        explorer(Shape::Always).replay(&format!("{history}{end}"));
+    }
+}
+
+#[test]
 #[ignore = "plays the history in the file that KELSON_REPLAY names"]
 fn replay() {
     let history =
