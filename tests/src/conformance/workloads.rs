@@ -53,10 +53,12 @@ fn outline(object: &Value) -> Value {
 /// Waits until `read` gives `expected`. If it never does, the failure shows the last thing that it gave.
 async fn becomes(session: &Session, expected: Value, read: impl AsyncFn() -> Value) {
     let deadline = session.runtime.elapsed() + Duration::from_secs(90);
-    while read().await != expected && session.runtime.elapsed() < deadline {
+    let mut last = read().await;
+    while last != expected && session.runtime.elapsed() < deadline {
         session.runtime.sleep(Duration::from_millis(100)).await;
+        last = read().await;
     }
-    assert_eq!(read().await, expected);
+    assert_eq!(last, expected);
 }
 
 async fn reports(session: &Session, objects: &Endpoint, status: Value) {
