@@ -80,26 +80,32 @@ async fn each(session: &Session, kind: &str, pointer: &str) -> Value {
 }
 
 /// The Pods that come and go from now on.
-struct Arrivals(WatchStream);
+struct Arrivals {
+    watch: WatchStream,
+    seen: Vec<String>,
+}
 
 impl Arrivals {
     async fn follow(session: &Session) -> Self {
         let query = session.of(POD).await.query();
         let start = session.connection.list(&query, 1, None).await.unwrap().version;
-        Self(session.connection.watch(&query, &start, Duration::from_secs(300)).await.unwrap())
+        let watch = session.connection.watch(&query, &start, Duration::from_secs(300)).await.unwrap();
+        Self { watch, seen: Vec::new() }
     }
 
-    /// The next few, as `+name` or `-name`.
+    /// The next few, as `+name` or `-name`. A Pod that is replaced twice in a row counts once: the real controller
+    /// deletes by name, so with a lagging cache it may delete the replacement too.
     async fn next(&mut self, count: usize) -> Vec<String> {
-        let mut seen = Vec::new();
-        while seen.len() < count {
-            match self.0.next().await.unwrap_or_else(|| panic!("saw only {seen:?}")).unwrap() {
-                WatchEvent::Added(pod) => seen.push(format!("+{}", pod.name())),
-                WatchEvent::Deleted(pod) => seen.push(format!("-{}", pod.name())),
-                _ => {}
+        let (start, seen) = (self.seen.len(), &mut self.seen);
+        while seen.len() < start + count {
+            let event = self.watch.next().await.unwrap_or_else(|| panic!("saw only {seen:?}")).unwrap();
+            let (WatchEvent::Added(pod) | WatchEvent::Deleted(pod)) = &event else { continue };
+            let replaced = ["-", "+"].map(|sign| format!("{sign}{}", pod.name()));
+            if !seen.ends_with(&replaced) {
+                seen.push(replaced[usize::from(matches!(event, WatchEvent::Added(_)))].clone());
             }
         }
-        seen
+        seen[start..].to_vec()
     }
 }
 
