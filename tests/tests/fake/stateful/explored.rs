@@ -67,6 +67,24 @@ fn ensemble_passes_the_explorer() {
 }
 
 #[test]
+fn reporting_a_rollout_that_reaches_its_deadline_during_the_last_checks_is_no_fault() {
+    ensembles().replay(
+        r#"
+        - apply: {"backup":"monday","image":"bad","storage":"1Gi"}
+        - settle
+        - fail-read: 1
+        - apply: {"backup":"monday","image":"bad","members":["b"],"passwordEpoch":1,"storage":"1Gi"}
+        - settle
+        - stale-server
+        - apply: {"image":"bad","members":["b"],"storage":"1Gi"}
+        - settle
+        - stale-server
+        - apply: {"hooks":{},"image":"bad","members":["b"],"storage":"1Gi"}
+        "#,
+    );
+}
+
+#[test]
 fn a_claim_that_its_pod_keeps_from_going_is_no_fault_of_the_operator() {
     ensembles().replay(
         "[apply: {members: [a], storage: 1Gi}, settle, remove: v1/PersistentVolumeClaim default/a-member-a-data]",

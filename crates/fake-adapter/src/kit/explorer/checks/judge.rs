@@ -98,8 +98,12 @@ impl Judge {
 
     fn nothing_changed(&self, run: &Run, when: &str) -> Result<(), Violation> {
         let is_change = |call: &crate::Call| writes().fits(call) && call.effect() != crate::Effect::None;
+        // The cluster may move first, as when a rollout reaches its deadline. An answer to that is no fault.
+        let mut changes = run.past.changes[self.span.start..].iter();
+        let first = changes.find(|change| !["Lease", "Event"].contains(&change.object().kind().name()));
+        let is_an_answer = first.is_some_and(|change| change.process().is_none());
         match run.calls_after(self.span.calls).into_iter().find(is_change) {
-            Some(call) if run.plan.checks(Check::Quiet) => {
+            Some(call) if run.plan.checks(Check::Quiet) && !is_an_answer => {
                 let changes = changes_by(&call, &run.past.changes[self.span.start..]);
                 Check::Quiet.fails(format!("it writes once converged, {when}: {call}{changes}"))
             }
