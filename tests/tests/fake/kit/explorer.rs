@@ -1,6 +1,8 @@
 //! What the explorer finds, what it lets pass, and what it prints.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use std::sync::OnceLock;
+
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kelson::prelude::*;
 use kelson_fake::{Check, Cluster, Effect, Explorer};
 use kelson_tests::flaws::{FLAWS, Flaw, Tank};
@@ -160,6 +162,22 @@ fn a_change_may_be_refused_on_purpose() {
     let history = "[apply: {colour: a, backup: true}, apply: {colour: b, backup: true}]";
     assert_eq!(explorer().try_replay(history).unwrap_err().check(), Check::Recovery);
     explorer().refusal("PaintIsDry").replay(history);
+}
+
+#[test]
+fn a_write_at_each_restart_is_not_excused_by_the_rollout_that_it_causes() {
+    let restamping = || {
+        let start = OnceLock::new();
+        let server = move |cx: &Context, _: &App| -> Result<Deployment> {
+            let (labels, start) = (json!({"app": "a"}), start.get_or_init(|| cx.now().to_string()));
+            let pod = json!({"containers": [{"name": "a", "image": "a", "args": [start]}]});
+            let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+            Ok(serde_json::from_value(json!({"metadata": {}, "spec": spec}))?)
+        };
+        Controller::new("app", Child::new("server", server))
+    };
+    let found = Explorer::new(restamping).without(Check::State).try_replay("- apply: {colour: red}");
+    assert_says(found.unwrap_err().problem(), "it writes once converged, after a restart");
 }
 
 #[test]

@@ -85,6 +85,22 @@ fn reporting_a_rollout_that_reaches_its_deadline_during_the_last_checks_is_no_fa
 }
 
 #[test]
+fn a_backup_that_has_failed_under_the_wanted_key_is_no_fault_of_the_operator() {
+    ensembles().replay(
+        r#"
+        - apply: {"backup":"monday","image":"bad","storage":"2Gi"}
+        - settle
+        - settle
+        - stale-server
+        - apply: {"backup":"monday","storage":"2Gi"}
+        - settle
+        - stale-server
+        - apply: {"backup":"monday","passwordEpoch":1,"storage":"2Gi"}
+        "#,
+    );
+}
+
+#[test]
 fn a_claim_that_its_pod_keeps_from_going_is_no_fault_of_the_operator() {
     ensembles().replay(
         "[apply: {members: [a], storage: 1Gi}, settle, remove: v1/PersistentVolumeClaim default/a-member-a-data]",

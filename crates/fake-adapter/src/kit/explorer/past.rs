@@ -39,6 +39,13 @@ pub(super) fn is_labelled(object: &RawObject) -> bool {
     object.labels().keys().any(|label| [marks::CONTROLLER_LABEL, marks::OWNER_LABEL].contains(&&**label))
 }
 
+/// The inventory that each controller keeps on an owner.
+pub(super) fn inventories(owner: &Value) -> impl Iterator<Item = Value> {
+    let annotations = owner["metadata"]["annotations"].as_object().into_iter().flatten();
+    let ours = annotations.filter(|(name, _)| name.starts_with("inventory.kelson.dev/"));
+    ours.filter_map(|(_, inventory)| serde_json::from_str(text(inventory)).ok())
+}
+
 pub(super) fn place(object: &RawObject) -> Place {
     Place::of("", object)
 }

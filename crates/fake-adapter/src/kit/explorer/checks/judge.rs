@@ -1,6 +1,6 @@
 //! Which checks run when.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use kelson::port::{PassResult, Reason};
 
@@ -11,6 +11,9 @@ use crate::kit::{
     operator::writes,
     panics,
 };
+
+/// How long an answer to a change may take. Kelson holds a status back for 30 s if only its messages differ.
+const ANSWER_TIME: Duration = Duration::from_secs(31);
 
 /// The part of a history since the operator was last quiet.
 #[derive(Default)]
@@ -99,11 +102,15 @@ impl Judge {
     fn nothing_changed(&self, run: &Run, when: &str) -> Result<(), Violation> {
         let is_change = |call: &crate::Call| writes().fits(call) && call.effect() != crate::Effect::None;
         // The cluster may move first, as when a rollout reaches its deadline. An answer to that is no fault.
-        let mut changes = run.past.changes[self.span.start..].iter();
-        let first = changes.find(|change| !["Lease", "Event"].contains(&change.object().kind().name()));
-        let is_an_answer = first.is_some_and(|change| change.process().is_none());
-        match run.calls_after(self.span.calls).into_iter().find(is_change) {
-            Some(call) if run.plan.checks(Check::Quiet) && !is_an_answer => {
+        let instants = run.past.changes[self.span.start..].chunk_by(|a, b| a.time() == b.time());
+        let moves: Vec<_> =
+            instants.map(|changes| &changes[0]).filter(|first| first.process().is_none()).collect();
+        let is_an_answer = |call: &crate::Call| {
+            moves.iter().any(|first| (first.time()..first.time() + ANSWER_TIME).contains(&call.time()))
+        };
+        match run.calls_after(self.span.calls).into_iter().find(|call| is_change(call) && !is_an_answer(call))
+        {
+            Some(call) if run.plan.checks(Check::Quiet) => {
                 let changes = changes_by(&call, &run.past.changes[self.span.start..]);
                 Check::Quiet.fails(format!("it writes once converged, {when}: {call}{changes}"))
             }

@@ -8,12 +8,12 @@ use kelson::{
 use serde_json::Value;
 
 use crate::{
-    json::{take, text},
+    json::{items, take, text},
     kit::{
         explorer::{
             Check,
             fresh::Landing,
-            past::{Life, Mark},
+            past::{Life, Mark, inventories},
             report::Violation,
             run::Run,
         },
@@ -50,7 +50,10 @@ pub(super) fn check(run: &Run) -> Result<(), Violation> {
         }
     }
     if let Some(trouble) = run.trouble() {
-        if run.plan.checks(Check::Recovery) && !is_refused(run, &landing) {
+        if run.plan.checks(Check::Recovery)
+            && !is_refused(run, &landing)
+            && !is_a_failed_run(run, &landing, &trouble)
+        {
             return Check::Recovery
                 .fails(format!("a fresh owner becomes ready, and this one does not: {trouble}"));
         }
@@ -119,4 +122,22 @@ fn is_refused(run: &Run, landing: &Landing) -> bool {
     };
     run.conditions().iter().any(|condition| is_refusal(text(&condition["reason"])))
         || landing.bodies.iter().any(cannot_become)
+}
+
+/// Whether `trouble` names something that runs once, and has failed under a key that is still wanted.
+fn is_a_failed_run(run: &Run, landing: &Landing, trouble: &str) -> bool {
+    let is_wanted = |key: &Value| {
+        landing.bodies.values().any(|body| body["metadata"]["annotations"][marks::RUN_ANNOTATION] == *key)
+    };
+    let has_failed = |status: &Value| {
+        status["phase"] == "Failed" || items(&status["conditions"]).iter().any(|it| it["type"] == "Failed")
+    };
+    inventories(&run.plan.live_owner(&run.cluster).unwrap_or_default()).any(|inventory| {
+        let mut records = inventory["runs"].as_object().into_iter().flat_map(|runs| runs.values());
+        records.any(|record| {
+            has_failed(&record["status"])
+                && is_wanted(&record["key"])
+                && trouble.contains(text(&record["name"]))
+        })
+    })
 }
