@@ -236,10 +236,10 @@ impl Echoes {
         if !notice.awaits.is_empty() || self.held.iter().any(|earlier| place(&earlier.seen.object) == at) {
             return self.held.push(notice);
         }
-        let Seen { old, object, gone, .. } = notice.seen;
+        let Seen { old, object, gone, listed } = notice.seen;
         let (old, new) = if gone { (old.or(Some(object)), None) } else { (old, Some(object)) };
         let mut change = Change::new(self.watch.clone(), old, new);
-        (change.initial, change.echo_of) = (notice.initial, notice.echo_of);
+        (change.initial, change.echo_of, change.is_event) = (notice.initial, notice.echo_of, !listed);
         self.ready.push(change);
     }
 }

@@ -123,7 +123,7 @@ async fn keep(cx: &Context, identity: &Identity, container: &RawObject) -> Resul
     let Some(mark) = Provenance::of(container).mark.filter(is_due) else { return Ok(()) };
     let (served, key) = (&cx.discover(identity, container.kind()).await?, &container.key());
     let target = Target { cx, identity, served, key, path: &mark.path, options: &Options::default() };
-    target.protect(container, &Mark { holds: true, retain: true, referenced: false, ..mark.clone() }).await?;
+    target.protect(container, &Mark { holds: true, ..mark.retained() }).await?;
     Ok(())
 }
 

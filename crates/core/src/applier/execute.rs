@@ -179,9 +179,8 @@ impl<'a> Target<'a> {
 
     /// Takes our marks off. A retained object keeps enough of them for its owner's successor to adopt it.
     pub(super) async fn release(&self, found: &Found, retention: Retention) -> Result {
-        let mark = found.mark().filter(|_| retention != Retention::No).cloned();
-        let mark =
-            mark.map(|mark| Mark { uid: String::new(), retain: true, referenced: false, ..mark }.to_json());
+        let mark = found.mark().filter(|_| retention != Retention::No);
+        let mark = mark.map(|mark| Mark { uid: String::new(), ..mark.retained() }.to_json());
         let mut metadata = json!({
             "labels": {marks::CONTROLLER_LABEL: Value::Null, marks::OWNER_LABEL: Value::Null},
             "annotations": {marks::MARK_ANNOTATION: mark, marks::DIGEST_ANNOTATION: Value::Null},

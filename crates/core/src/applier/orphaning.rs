@@ -44,37 +44,47 @@ pub(super) async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Resul
             orphaned = owner.was_orphaned(&objects, deleted.0);
         }
         // An update in flight may have given an old object its reference. Only a get says when that was.
-        let has_orphan = objects.iter().any(|it| owner.owns(it) && it.is_orphaned());
+        let has_orphan =
+            objects.iter().any(|it| owner.owns(it) && it.is_orphaned()) || owner.may_hide_orphaning(&objects);
         for (index, (place, key)) in keys.iter().enumerate().filter(|_| has_orphan) {
             if orphaned != Some(false) || objects[index].controller.is_none() || !owner.owns(&objects[index])
             {
                 continue;
             }
-            let live = unless_refused(cx.read_live(&place.identity, &place.served, key).await)?;
-            let is_unchanged =
-                |live: &RawObject| Provenance::of(live).controller == objects[index].controller;
-            if live.as_ref().is_some_and(|live| !live.as_ref().is_some_and(is_unchanged)) {
-                return Err(Error::conflict(format!(
-                    "{key} has lost its owner reference since it was listed"
-                )));
-            }
-            let live = live.flatten();
-            if live.and_then(|live| referenced_at(&live)).is_none_or(|at| at < deleted.0) {
+            let Some(live) = unless_refused(cx.read_live(&place.identity, &place.served, key).await)? else {
+                break;
+            };
+            let live = live.filter(|live| Provenance::of(live).controller == objects[index].controller);
+            let live = live.ok_or_else(|| {
+                Error::conflict(format!("{key} has lost its owner reference since it was listed"))
+            })?;
+            if referenced_at(&live).is_none_or(|at| at < deleted.0) {
                 break;
             }
             objects[index] = Provenance::default();
             orphaned = owner.was_orphaned(&objects, deleted.0);
         }
     }
+    let may_be_hidden = cx.as_owner().may_hide_orphaning(&objects);
+    if orphaned.is_none()
+        && may_be_hidden
+        && cx.recall(|memory| memory.is_cascade_known.then_some(())).is_none()
+    {
+        let why = "no object has an owner reference to show whether the deletion was with --cascade=orphan";
+        cx.warn("OrphaningUnknown", format!("Releasing everything, since {why}"));
+        orphaned = Some(true);
+    }
     let orphaned = Some(orphaned == Some(true));
     // An object that lost its reference in another way would look like an orphaning, once the others have gone.
-    let is_needed = orphaned == Some(true) || objects.iter().any(Provenance::is_orphaned);
-    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned));
-    if !is_needed {
-        return Ok(());
+    let is_needed = orphaned == Some(true) || may_be_hidden || objects.iter().any(Provenance::is_orphaned);
+    // A later pass that remembers "no" does not look at the objects, so that must be stored first.
+    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned.filter(|orphaned| *orphaned)));
+    if is_needed {
+        cx.pass.inventory.lock().contents.orphaned = orphaned;
+        store_inventory(cx, |_| {}).await?;
     }
-    cx.pass.inventory.lock().contents.orphaned = orphaned;
-    store_inventory(cx, |_| {}).await
+    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned));
+    Ok(())
 }
 
 /// When the field manager that owns the object's owner references last changed it.

@@ -9,7 +9,7 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    applier::{note_deletion, note_owner},
+    applier::{note_cascade, note_deletion, note_owner},
     object::{
         Key, RawObject,
         mark::{Mark, Provenance},
@@ -38,13 +38,15 @@ impl Listener for Router {
         let (is_owner, is_managed) =
             (worker.is_owner_watch(&change.watch), worker.env.is_managed(&change.watch));
         if let Some(owner) = change.new.as_ref().filter(|_| is_owner) {
-            match &worker.partitions {
-                None => note_owner(&worker.env, owner, change.initial),
+            let is_new = match &worker.partitions {
+                None => Some(change.initial),
                 // One that comes into a partition's watch may have been in none for a while.
-                Some(all) if all.of(&owner.key()).is_some() => {
-                    note_owner(&worker.env, owner, change.old.is_none())
-                }
-                Some(_) => {}
+                Some(all) => all.of(&owner.key()).map(|_| change.old.is_none()),
+            };
+            if let Some(is_new) = is_new {
+                // In this order, since the second lets a teardown begin.
+                note_cascade(&worker.env, owner, change);
+                note_owner(&worker.env, owner, is_new);
             }
         }
         if let Some(partitions) = &worker.partitions {

@@ -35,6 +35,9 @@ pub(crate) struct Mark {
     pub(crate) referenced: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retain: bool,
+    /// Whether its owner reference was removed while the owner lived, because the wish to retain it was unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) unsure: bool,
     /// Whether it is a Namespace or a CRD that has held a kept object, and so is retained whatever its step says.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) holds: bool,
@@ -73,6 +76,11 @@ impl Mark {
     pub(crate) fn same_owner_name(&self, other: &Self) -> bool {
         (self.version, &self.controller, &self.kind, &self.namespace, &self.name)
             == (other.version, &other.controller, &other.kind, &other.namespace, &other.name)
+    }
+
+    /// The mark of the same object once it is retained.
+    pub(crate) fn retained(&self) -> Self {
+        Self { retain: true, referenced: false, unsure: false, ..self.clone() }
     }
 
     pub(crate) fn to_json(&self) -> String {

@@ -135,6 +135,11 @@ impl Owner<'_> {
         }
         ours().any(Provenance::is_orphaned).then_some(true)
     }
+
+    /// Whether one of `objects` would show an orphaning, had Kelson not removed its reference for an unknown wish.
+    pub(crate) fn may_hide_orphaning(&self, objects: &[Provenance]) -> bool {
+        objects.iter().any(|it| self.owns(it) && it.mark.as_ref().is_some_and(|mark| mark.unsure))
+    }
 }
 
 /// A field of an object's metadata. The server treats an empty one as missing.

@@ -193,9 +193,18 @@ pub(crate) fn protection(
     found: &Found,
 ) -> Option<Mark> {
     let (mark, retention) = (found.mark()?, retention(names, stored, found));
-    let (retain, may_stay) = (retention == Retention::Yes, retention != Retention::No || owner.is_orphaning);
-    let is_exposed = may_stay && found.provenance.controller.is_some();
-    (is_exposed || (retain && !mark.retain)).then(|| Mark { retain, referenced: false, ..mark.clone() })
+    let is_referenced = found.provenance.controller.is_some();
+    match retention {
+        Retention::Yes if is_referenced || !mark.retain => Some(mark.retained()),
+        // A teardown has settled by now whether it is an orphaning.
+        Retention::Unknown if is_referenced => {
+            Some(Mark { referenced: false, unsure: !owner.is_terminating, ..mark.clone() })
+        }
+        Retention::No if is_referenced && owner.is_orphaning => {
+            Some(Mark { referenced: false, ..mark.clone() })
+        }
+        _ => None,
+    }
 }
 
 /// Whether a location's entry can leave the inventory, once the objects with the UIDs `gone` have gone.

@@ -177,12 +177,15 @@ pub struct Change {
     /// Whose own write this is. Only a create, a delete, or a write that was conditional on a version and
     /// returned a new one is attributed: any other may hide someone else's change.
     pub echo_of: Option<Holder>,
+    /// Whether it is one event of a watch. A change that a list shows may stand for several writes.
+    #[doc(hidden)]
+    pub is_event: bool,
 }
 
 impl Change {
     /// A change that is not initial, and no one's echo.
     pub fn new(watch: WatchKey, old: Option<RawObject>, new: Option<RawObject>) -> Self {
-        Self { watch, old, new, initial: false, echo_of: None }
+        Self { watch, old, new, initial: false, echo_of: None, is_event: false }
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Memory {
     pub(crate) handover: Option<(Option<i64>, Handover)>,
     /// Whether the owner was deleted with `--cascade=orphan`, once that is known.
     pub(crate) orphaned: Option<bool>,
+    /// Whether the watch has shown how the owner was deleted, so that an orphaning cannot have gone unseen.
+    pub(crate) is_cascade_known: bool,
     /// Whether the watch has shown that the owner is being deleted. The reply to a write may show that first.
     pub(crate) is_deletion_watched: bool,
     /// Whether the server has said that the owner is gone, although the cache has it.

@@ -84,6 +84,79 @@ fn it_covers_external_nodes_and_objects_that_never_had_a_reference() {
     }
 }
 
+/// A claim whose policy fails while `unknown` is on, and an object that cannot have a reference.
+fn with_an_unknown_wish(knobs: &str) -> Stage {
+    let stage = Stage::new(knobs, || {
+        let list = |_: &Context, app: &App| {
+            let mut data = json!(claim("data"));
+            data["metadata"]["labels"] = json!({"unknown": is_on(&app.spec, "unknown").to_string()});
+            Ok(vec![data])
+        };
+        let policy = |object: &Value| match object["metadata"]["labels"]["unknown"] == "true" {
+            true => Err(Error::terminal("no policy")),
+            false => Ok(kelson::tree::Policy::new()),
+        };
+        sequence![
+            Child::new("far", |_, _: &App| Ok(map_in("other", "far"))).unowned(),
+            Child::new("near", |_, app: &App| Ok(is_on(&app.spec, "witness").then(|| map("v")))),
+            Objects::new("content", list).policy(policy),
+        ]
+    });
+    stage.set(&format!("{knobs} unknown"));
+    assert_eq!(stage.get::<Claim>("data").unwrap().owner_references(), []);
+    stage
+}
+
+fn left(stage: &Stage) -> (usize, bool, bool) {
+    let has_far = stage.get::<ConfigMap>(("other", "far")).is_some();
+    (stage.list::<App>().len(), stage.get::<Claim>("data").is_some(), has_far)
+}
+
+#[test]
+fn it_is_assumed_when_an_unknown_wish_has_taken_the_last_reference() {
+    let stage = with_an_unknown_wish("");
+    stage.while_down(|stage| {
+        stage.edit_only("");
+        stage.delete_with::<App>("a", Propagation::Orphan);
+    });
+    assert_eq!(left(&stage), (0, true, true));
+    assert!(stage.has_event("OrphaningUnknown"));
+}
+
+#[test]
+fn it_is_not_assumed_once_the_wish_is_known_again() {
+    let stage = with_an_unknown_wish("");
+    stage.set("");
+    stage.while_down(|stage| stage.delete::<App>("a"));
+    assert_eq!(left(&stage), (0, false, false));
+}
+
+#[test]
+fn it_is_not_assumed_by_an_operator_that_saw_the_deletion_or_has_a_witness() {
+    let seen = [Propagation::Background, Propagation::Foreground].map(|propagation| {
+        let stage = with_an_unknown_wish("");
+        stage.remove(propagation);
+        stage
+    });
+    let witnessed = with_an_unknown_wish("witness");
+    witnessed.while_down(|stage| stage.delete::<App>("a"));
+    for stage in seen.iter().chain([&witnessed]) {
+        assert_eq!((left(stage), stage.has_event("OrphaningUnknown")), ((0, true, false), false));
+    }
+}
+
+#[test]
+fn a_create_in_flight_is_no_witness_against_an_unknown_wish() {
+    let stage = with_an_unknown_wish("");
+    let witness = || Match::writes().named("a-near").once();
+    stage.inject(witness(), Fault::before(orphan));
+    stage.inject(witness(), Fault::crash());
+    stage.set("witness");
+    stage.operator.restart();
+    stage.rest();
+    assert_eq!(left(&stage), (0, true, true));
+}
+
 #[test]
 fn it_is_remembered_wherever_the_operator_dies_in_the_teardown() {
     for nth in 1.. {

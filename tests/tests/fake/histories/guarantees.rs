@@ -179,7 +179,7 @@ fn knows_of_orphaning(past: &Timeline, life: &Life, ending: usize, time: Duratio
     let is_witness = |object: &Version| {
         object.mark.uid == life.uid
             && object.is_alive()
-            && object.has_reference()
+            && (object.has_reference() || object.mark.unsure)
             && object.has_label(marks::CONTROLLER_LABEL)
     };
     saw_the_event
@@ -197,7 +197,9 @@ fn orphaning(past: &Timeline, _: &Cluster) {
         let is_in_flight = new.is_by_operator()
             && new.change.time() <= began + LONGEST_PASS
             && confirmed(past, life, began, ending).any(|knobs| is_unwanted(past, knobs, old, new.index));
-        let is_known = then.has_reference() || knows_of_orphaning(past, life, ending, new.change.time());
+        let is_known = then.has_reference()
+            || then.mark.unsure
+            || knows_of_orphaning(past, life, ending, new.change.time());
         assert!(is_in_flight || !is_known, "{old} was orphaned, and yet {}", fate(new));
     }
 }
@@ -221,7 +223,9 @@ fn buckets(past: &Timeline, cluster: &Cluster) {
     }
     for life in &past.lives {
         let exists = exists.get(&life.uid) == Some(&true);
-        assert!(!(exists && life.is_gone && !life.is_orphaning), "the bucket outlives its owner");
+        let is_unsure = |ending| past.objects_at(ending).any(|it| it.mark.uid == life.uid && it.mark.unsure);
+        let may_stay = life.is_orphaning || life.orphaning_stored.is_some_and(is_unsure);
+        assert!(!(exists && life.is_gone && !may_stay), "the bucket outlives its owner");
         if life.ending.is_none()
             && cluster.ready::<Mix>("a") == "True"
             && is_sound(&wants(&life.specs.last().unwrap().1))

@@ -23,6 +23,7 @@ pub(super) struct Mark {
     pub(super) uid: String,
     pub(super) path: String,
     pub(super) retain: bool,
+    pub(super) unsure: bool,
 }
 
 /// An object as one change left it.
@@ -177,8 +178,9 @@ impl Timeline {
             if life.specs.last().is_none_or(|(_, last)| *last != knobs) {
                 life.specs.push((index, knobs));
             }
-            let is_stored =
-                annotations["inventory.kelson.dev/mix"].as_str().is_some_and(|it| it.contains("orphaned"));
+            let is_stored = annotations["inventory.kelson.dev/mix"]
+                .as_str()
+                .is_some_and(|it| it.contains(r#""orphaned":true"#));
             life.ending = life.ending.or(change.begins_deletion().then_some(index));
             life.is_orphaning |=
                 json["metadata"]["finalizers"].as_array().is_some_and(|all| all.contains(&"orphan".into()));
