@@ -54,6 +54,24 @@ impl Applier<'_> {
     pub(crate) async fn prune(&self, clean_ups: CleanUps<'_>) -> Result<Outcome> {
         let (entries, externals): (Vec<_>, Vec<_>) =
             self.entries().into_iter().partition(|entry| entry.kind.is_some());
+        if entries.is_empty() && externals.is_empty() && self.has_nothing_else() {
+            return Ok(Outcome::done());
+        }
+        Box::pin(self.prune_entries(entries, externals, clean_ups)).await
+    }
+
+    /// Whether the step has read its own namespace and written all that it found, as a converged child has.
+    fn has_nothing_else(&self) -> bool {
+        let is_read = self.home.as_ref().is_none_or(|home| self.snapshot.lock().number_of(home).is_some());
+        is_read && self.leftovers().is_empty() && self.cx.pass.inventory.lock().contents.retained.is_empty()
+    }
+
+    async fn prune_entries(
+        &self,
+        entries: Vec<Entry>,
+        externals: Vec<Entry>,
+        clean_ups: CleanUps<'_>,
+    ) -> Result<Outcome> {
         let located = self.locate(entries).await;
         let protected = self.protect().await;
         let (mut locations, ()) = (located?, protected?);

@@ -115,7 +115,7 @@ impl Inventory {
         }
         // One garbled part does not hide the others.
         fn part<T: DeserializeOwned + Default>(json: &Value) -> T {
-            T::deserialize(json).unwrap_or_default()
+            if json.is_null() { T::default() } else { T::deserialize(json).unwrap_or_default() }
         }
         let is_sound = |entry: &Entry| entry.namespace.as_deref().is_none_or(is_dns_label);
         let entries = json["entries"].as_array().into_iter().flatten();
