@@ -39,6 +39,6 @@ pub(crate) use apply::{Applied, Members};
 pub(crate) use failures::gather_briefly;
 pub(crate) use labels::{label_retry, note_deletion};
 pub(crate) use orphaning::{ORPHANING, is_ahead_of_the_watch};
-pub(crate) use pass::{begin, end, finish, note_cascade, note_owner, watch_inventory};
+pub(crate) use pass::{begin, end, finish, note_owner, watch_inventory};
 pub(crate) use prune::{CleanUp, CleanUps};
 pub(crate) use scope::{AT_ONCE, Applier, concurrently, concurrently_made, name_clash};

@@ -28,63 +28,75 @@ pub(crate) fn is_ahead_of_the_watch(cx: &Context) -> bool {
 /// Finds out whether the owner was deleted with `--cascade=orphan`, and stores that before a teardown removes the
 /// objects that show it.
 pub(super) async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Result {
-    let (mut orphaned, mut objects) = (known, Vec::new());
-    if let (None, Some(deleted)) = (known, &cx.metadata().deletion_timestamp) {
-        let (owner, mut places) = (cx.as_owner(), everywhere(cx).await?);
-        let can_refer =
-            |entry: &Entry| owner.key.namespace().is_none_or(|own| entry.namespace.as_deref() == Some(own));
-        places.retain(|place| can_refer(&place.entry));
-        let mut keys = Vec::new();
-        for labels in selectors(cx) {
-            for place in places.iter().filter(|_| orphaned.is_none()) {
-                let listed = unless_refused(list(cx, place, labels.clone()).await)?.unwrap_or_default();
-                objects.extend(listed.iter().map(Provenance::of));
-                keys.extend(listed.iter().map(|object| (place, object.key())));
-            }
-            orphaned = owner.was_orphaned(&objects, deleted.0);
-        }
-        // An update in flight may have given an old object its reference. Only a get says when that was.
-        let has_orphan =
-            objects.iter().any(|it| owner.owns(it) && it.is_orphaned()) || owner.may_hide_orphaning(&objects);
-        for (index, (place, key)) in keys.iter().enumerate().filter(|_| has_orphan) {
-            if orphaned != Some(false) || objects[index].controller.is_none() || !owner.owns(&objects[index])
-            {
-                continue;
-            }
-            let Some(live) = unless_refused(cx.read_live(&place.identity, &place.served, key).await)? else {
-                break;
-            };
-            let live = live.filter(|live| Provenance::of(live).controller == objects[index].controller);
-            let live = live.ok_or_else(|| {
-                Error::conflict(format!("{key} has lost its owner reference since it was listed"))
-            })?;
-            if referenced_at(&live).is_none_or(|at| at < deleted.0) {
-                break;
-            }
-            objects[index] = Provenance::default();
-            orphaned = owner.was_orphaned(&objects, deleted.0);
-        }
-    }
-    let may_be_hidden = cx.as_owner().may_hide_orphaning(&objects);
-    if orphaned.is_none()
-        && may_be_hidden
-        && cx.recall(|memory| memory.is_cascade_known.then_some(())).is_none()
-    {
+    let Traces { orphaned, may_be_hidden, may_mislead } = match (known, &cx.metadata().deletion_timestamp) {
+        (None, Some(deleted)) => traces(cx, deleted.0).await?,
+        _ => Traces { orphaned: known, may_be_hidden: false, may_mislead: false },
+    };
+    // The watch may have shown the deletion meanwhile.
+    let (seen, is_cascade_known) =
+        cx.recall(|memory| Some((memory.orphaned, memory.is_cascade_known))).unwrap_or_default();
+    let orphaned = orphaned.max(seen);
+    let is_assumed = orphaned.is_none() && may_be_hidden && !is_cascade_known;
+    if is_assumed {
         let why = "no object has an owner reference to show whether the deletion was with --cascade=orphan";
         cx.warn("OrphaningUnknown", format!("Releasing everything, since {why}"));
-        orphaned = Some(true);
     }
-    let orphaned = Some(orphaned == Some(true));
-    // An object that lost its reference in another way would look like an orphaning, once the others have gone.
-    let is_needed = orphaned == Some(true) || may_be_hidden || objects.iter().any(Provenance::is_orphaned);
-    // A later pass that remembers "no" does not look at the objects, so that must be stored first.
-    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned.filter(|orphaned| *orphaned)));
-    if is_needed {
-        cx.pass.inventory.lock().contents.orphaned = orphaned;
+    let is_orphaned = is_assumed || orphaned == Some(true);
+    // "Yes" is remembered at once. A pass that remembers "no" does not look at the objects, so that is stored first.
+    cx.remember(|memory| memory.orphaned = memory.orphaned.max(is_orphaned.then_some(true)));
+    if is_orphaned || may_mislead {
+        cx.pass.inventory.lock().contents.orphaned = Some(is_orphaned);
         store_inventory(cx, |_| {}).await?;
     }
-    cx.remember(|memory| memory.orphaned = memory.orphaned.max(orphaned));
+    cx.remember(|memory| memory.orphaned = memory.orphaned.max(Some(is_orphaned)));
     Ok(())
+}
+
+/// What the owner's objects on the server show of its deletion.
+struct Traces {
+    /// `None` if no object had a reference then.
+    orphaned: Option<bool>,
+    /// Whether Kelson has itself removed a reference that would have shown it.
+    may_be_hidden: bool,
+    /// Whether some object would look like an orphaning, once the others have gone.
+    may_mislead: bool,
+}
+
+async fn traces(cx: &Context, deleted: Timestamp) -> Result<Traces> {
+    let (owner, mut places) = (cx.as_owner(), everywhere(cx).await?);
+    let can_refer =
+        |entry: &Entry| owner.key.namespace().is_none_or(|own| entry.namespace.as_deref() == Some(own));
+    places.retain(|place| can_refer(&place.entry));
+    let (mut orphaned, mut objects, mut keys) = (None, Vec::new(), Vec::new());
+    for labels in selectors(cx) {
+        for place in places.iter().filter(|_| orphaned.is_none()) {
+            let listed = unless_refused(list(cx, place, labels.clone()).await)?.unwrap_or_default();
+            objects.extend(listed.iter().map(Provenance::of));
+            keys.extend(listed.iter().map(|object| (place, object.key())));
+        }
+        orphaned = owner.was_orphaned(&objects, deleted);
+    }
+    let may_be_hidden = owner.may_hide_orphaning(&objects);
+    let may_mislead = may_be_hidden || objects.iter().any(|it| owner.owns(it) && it.is_orphaned());
+    // An update in flight may have given an old object its reference. Only a get says when that was.
+    for (index, (place, key)) in keys.iter().enumerate().filter(|_| may_mislead) {
+        if orphaned != Some(false) || objects[index].controller.is_none() || !owner.owns(&objects[index]) {
+            continue;
+        }
+        let Some(live) = unless_refused(cx.read_live(&place.identity, &place.served, key).await)? else {
+            break;
+        };
+        let live = live.filter(|live| Provenance::of(live).controller == objects[index].controller);
+        let live = live.ok_or_else(|| {
+            Error::conflict(format!("{key} has lost its owner reference since it was listed"))
+        })?;
+        if referenced_at(&live).is_none_or(|at| at < deleted) {
+            break;
+        }
+        objects[index] = Provenance::default();
+        orphaned = owner.was_orphaned(&objects, deleted);
+    }
+    Ok(Traces { orphaned, may_be_hidden, may_mislead })
 }
 
 /// When the field manager that owns the object's owner references last changed it.

@@ -16,38 +16,27 @@ use super::{
 use crate::{
     object::{Identity, Kind, RawObject, marks},
     planner::{Account, Entry, Inventory, Names, Want},
-    port::{Change, Reason},
+    port::Reason,
     status::{ConditionRules, condition_of},
     step::{Context, Env, Error, Outcome, Result, Trust},
 };
 
 /// Notes what a watch shows of an owner and a later pass could not tell: an orphaning, which may be over by then, and
-/// in the `initial` list, an edit that no operator saw.
-pub(crate) fn note_owner(env: &Env, owner: &RawObject, initial: bool) {
+/// in the `initial` list, an edit that no operator saw. `previous` is the version just before, if none can lie between.
+pub(crate) fn note_owner(env: &Env, owner: &RawObject, previous: Option<&RawObject>, initial: bool) {
     let holder = || env.holder.for_owner(owner.key(), owner.uid());
     if owner.is_terminating() {
         let finalizers = owner.metadata().ok().and_then(|metadata| metadata.finalizers).unwrap_or_default();
         let has = |finalizer: &str| finalizers.iter().any(|name| name == finalizer);
         env.remember(&holder(), |memory| {
             memory.orphaned = memory.orphaned.max(has(ORPHANING).then_some(true));
-            memory.is_cascade_known |= has("foregroundDeletion");
+            memory.is_cascade_known |=
+                has("foregroundDeletion") || previous.is_some_and(|it| !it.is_terminating());
             memory.is_deletion_watched = true;
         });
     }
     if initial && was_edited_unseen(owner) {
         env.remember(&holder(), |memory| memory.was_edited_unseen = true);
-    }
-}
-
-/// Notes whether `change` is the very write that began the owner's deletion, whose finalizers say how it cascades.
-pub(crate) fn note_cascade(env: &Env, owner: &RawObject, change: &Change) {
-    if change.is_event
-        && owner.is_terminating()
-        && change.old.as_ref().is_some_and(|old| !old.is_terminating())
-    {
-        env.remember(&env.holder.for_owner(owner.key(), owner.uid()), |memory| {
-            memory.is_cascade_known = true
-        });
     }
 }
 

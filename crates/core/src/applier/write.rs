@@ -111,7 +111,11 @@ impl Applier<'_> {
         else {
             return Box::pin(self.stay(decision, member, &target, holder, is_generated)).await;
         };
-        let mark = Mark { moves, ..mark };
+        // The reference may come too late for an orphaning, so a second write clears the flag once the owner has outlived it.
+        let is_unreferenced =
+            |it: &Arc<Found>| it.provenance.is_unsure() && it.provenance.controller.is_none();
+        let unsure = mark.referenced && holder.is_some_and(is_unreferenced) && !cx.is_planning();
+        let mark = Mark { moves, unsure, ..mark };
         stamp::marks(&mut desired, &mark, reference);
         if options.only_repairs
             && !holder.is_some_and(|it| is_current(&desired, it.provenance.digest.as_deref()))
@@ -131,7 +135,8 @@ impl Applier<'_> {
         match (decision, holder) {
             (Decision::Update { is_taken, .. }, Some(holder)) => {
                 let write = Write { target: &target, desired: &desired, holder, number, is_taken };
-                self.update(write, replacement).await
+                let round = self.update(write, replacement).await?;
+                Ok(round.filter(|applied| !(unsure && matches!(applied, Applied::Stored(_)))))
             }
             (Decision::Wait(wait, _), Some(holder)) => {
                 // Its object may be taken while it waits, so it must be able to make the new one.
@@ -241,7 +246,7 @@ impl Applier<'_> {
             cx.pass.names.lock().begin_taking(holder.object.uid());
             Box::pin(confirm_current(cx)).await?;
         }
-        if stamp::adds_reference(desired, holder, self.owner.uid) {
+        if holder.provenance.is_unsure() || stamp::adds_reference(desired, holder, self.owner.uid) {
             Box::pin(confirm_alive(cx)).await?;
         }
         let updated = match once::is_spent(desired, &holder.object) {

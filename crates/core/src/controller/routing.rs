@@ -9,7 +9,7 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    applier::{note_cascade, note_deletion, note_owner},
+    applier::{note_deletion, note_owner},
     object::{
         Key, RawObject,
         mark::{Mark, Provenance},
@@ -44,9 +44,7 @@ impl Listener for Router {
                 Some(all) => all.of(&owner.key()).map(|_| change.old.is_none()),
             };
             if let Some(is_new) = is_new {
-                // In this order, since the second lets a teardown begin.
-                note_cascade(&worker.env, owner, change);
-                note_owner(&worker.env, owner, is_new);
+                note_owner(&worker.env, owner, change.old.as_ref().filter(|_| change.is_event), is_new);
             }
         }
         if let Some(partitions) = &worker.partitions {

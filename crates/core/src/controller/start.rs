@@ -134,7 +134,7 @@ impl Blueprint {
         ports.cache.subscribe(Arc::new(Router::new(&worker, mappings)));
         // The first list of a watch that an earlier controller has started was not shown to this one.
         let listed = worker.owner_watches.iter().filter_map(|watch| ports.cache.try_store(watch)?.ok());
-        listed.flat_map(|store| store.list(None)).for_each(|owner| note_owner(&env, &owner, true));
+        listed.flat_map(|store| store.list(None)).for_each(|owner| note_owner(&env, &owner, None, true));
         ports.cache.hold(&env.holder, "standing", &env.standing);
         for watch in &worker.owner_watches {
             await_server(ports, watch, || ports.cache.store(watch)).await.map_err(refused)?;

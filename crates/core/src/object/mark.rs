@@ -35,7 +35,8 @@ pub(crate) struct Mark {
     pub(crate) referenced: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retain: bool,
-    /// Whether its owner reference was removed while the owner lived, because the wish to retain it was unknown.
+    /// Whether its owner reference was removed because the wish to retain it was unknown, while the owner lived. It is
+    /// cleared only after the reference is back.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) unsure: bool,
     /// Whether it is a Namespace or a CRD that has held a kept object, and so is retained whatever its step says.
@@ -146,6 +147,10 @@ impl Provenance {
             .map(|mark| mark.version.is_none() && mark.controller == controller && mark.uid == uid);
         let referenced = self.controller.as_ref().map(|reference| reference.uid == uid);
         matches!((marked, referenced), (Some(true), Some(true) | None) | (None, Some(true)))
+    }
+
+    pub(crate) fn is_unsure(&self) -> bool {
+        self.mark.as_ref().is_some_and(|mark| mark.unsure)
     }
 
     /// Whether it was given an owner reference, and someone has taken that away.

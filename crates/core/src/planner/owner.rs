@@ -138,7 +138,7 @@ impl Owner<'_> {
 
     /// Whether one of `objects` would show an orphaning, had Kelson not removed its reference for an unknown wish.
     pub(crate) fn may_hide_orphaning(&self, objects: &[Provenance]) -> bool {
-        objects.iter().any(|it| self.owns(it) && it.mark.as_ref().is_some_and(|mark| mark.unsure))
+        objects.iter().any(|it| self.owns(it) && it.is_unsure())
     }
 }
 

@@ -180,6 +180,9 @@ fn removal<'a>(facts: &Facts<'_, '_>, names: &Names, found: &Arc<Found>) -> Remo
 pub(crate) fn retention(names: &Names, stored: &BTreeSet<String>, found: &Found) -> Retention {
     match names.retention(&found.path) {
         _ if found.is_retained() || stored.contains(&found.path) => Retention::Yes,
+        Retention::No if found.provenance.is_unsure() && names.want(&found.path) != Want::Written => {
+            Retention::Unknown
+        }
         wish => wish,
     }
 }
@@ -198,7 +201,7 @@ pub(crate) fn protection(
         Retention::Yes if is_referenced || !mark.retain => Some(mark.retained()),
         // A teardown has settled by now whether it is an orphaning.
         Retention::Unknown if is_referenced => {
-            Some(Mark { referenced: false, unsure: !owner.is_terminating, ..mark.clone() })
+            Some(Mark { referenced: false, unsure: mark.unsure || !owner.is_terminating, ..mark.clone() })
         }
         Retention::No if is_referenced && owner.is_orphaning => {
             Some(Mark { referenced: false, ..mark.clone() })

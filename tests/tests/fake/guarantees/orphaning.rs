@@ -90,7 +90,10 @@ fn with_an_unknown_wish(knobs: &str) -> Stage {
         let list = |_: &Context, app: &App| {
             let mut data = json!(claim("data"));
             data["metadata"]["labels"] = json!({"unknown": is_on(&app.spec, "unknown").to_string()});
-            Ok(vec![data])
+            match knob(&app.spec, "list").as_deref() {
+                Some("fails") => Err(Error::terminal("no list")),
+                list => Ok(Vec::from_iter(list.is_none().then_some(data))),
+            }
         };
         let policy = |object: &Value| match object["metadata"]["labels"]["unknown"] == "true" {
             true => Err(Error::terminal("no policy")),
@@ -146,15 +149,27 @@ fn it_is_not_assumed_by_an_operator_that_saw_the_deletion_or_has_a_witness() {
 }
 
 #[test]
-fn a_create_in_flight_is_no_witness_against_an_unknown_wish() {
-    let stage = with_an_unknown_wish("");
-    let witness = || Match::writes().named("a-near").once();
-    stage.inject(witness(), Fault::before(orphan));
-    stage.inject(witness(), Fault::crash());
-    stage.set("witness");
-    stage.operator.restart();
-    stage.rest();
-    assert_eq!(left(&stage), (0, true, true));
+fn a_write_in_flight_is_no_witness_against_an_unknown_wish() {
+    for (name, knobs, nth) in [("a-near", "witness", 1), ("data", "", 1), ("data", "", 2)] {
+        let stage = with_an_unknown_wish("");
+        let write = || Match::writes().named(name).nth(nth);
+        stage.inject(write(), Fault::before(orphan));
+        let crash = stage.inject(write(), Fault::crash());
+        stage.set(knobs);
+        stage.operator.restart();
+        stage.rest();
+        assert_eq!((crash.hits(), left(&stage)), (1, (0, true, true)), "write {nth} of {name}");
+    }
+}
+
+#[test]
+fn a_wish_stays_unknown_when_the_list_fails_or_drops_the_object() {
+    for knobs in ["list=fails", "list=empty"] {
+        let stage = with_an_unknown_wish("");
+        stage.set(knobs);
+        stage.remove(Propagation::Background);
+        assert_eq!((left(&stage), stage.has_event("RetentionUnknown")), ((0, true, false), true), "{knobs}");
+    }
 }
 
 #[test]

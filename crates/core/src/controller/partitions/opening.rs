@@ -117,7 +117,7 @@ async fn sync(worker: Weak<Worker>, partition: Weak<Partition>, ports: Ports) {
             let Some(worker) = worker.upgrade() else { return };
             for owner in stores().flatten().flat_map(|store| store.list(None)) {
                 if worker.partition(&owner.key()).is_some_and(|its| Arc::ptr_eq(&its, &partition)) {
-                    note_owner(&worker.env, &owner, true);
+                    note_owner(&worker.env, &owner, None, true);
                     worker.wake(&owner.key(), Trigger::Startup, Priority::Backlog);
                 }
             }

@@ -129,15 +129,16 @@ fn is_a_failed_run(run: &Run, landing: &Landing, trouble: &str) -> bool {
     let is_wanted = |key: &Value| {
         landing.bodies.values().any(|body| body["metadata"]["annotations"][marks::RUN_ANNOTATION] == *key)
     };
+    // Only a condition says what the trouble is.
+    let is_named =
+        |name: &str| run.conditions().is_empty() || trouble.split([' ', '/', ':']).any(|word| word == name);
     let has_failed = |status: &Value| {
         status["phase"] == "Failed" || items(&status["conditions"]).iter().any(|it| it["type"] == "Failed")
     };
     inventories(&run.plan.live_owner(&run.cluster).unwrap_or_default()).any(|inventory| {
         let mut records = inventory["runs"].as_object().into_iter().flat_map(|runs| runs.values());
         records.any(|record| {
-            has_failed(&record["status"])
-                && is_wanted(&record["key"])
-                && trouble.contains(text(&record["name"]))
+            has_failed(&record["status"]) && is_wanted(&record["key"]) && is_named(text(&record["name"]))
         })
     })
 }
