@@ -109,12 +109,14 @@ pub(super) enum Fate {
     Wait(String),
 }
 
+/// Whether it is retained, or is marked as one that may be.
 fn is_retained(cx: &Context, object: RawObject) -> bool {
     let provenance = Provenance::of(&object);
     let Some(mark) = &provenance.mark else { return false };
     let found = Found { path: cx.env().former.current_path(&mark.path), object, provenance, place: 0 };
     let (inventory, names) = (cx.pass.inventory.lock(), cx.pass.names.lock());
     prune::retention(&names, &inventory.contents.retained, &found) == Retention::Yes
+        || found.provenance.is_unsure()
 }
 
 /// Marks a container as retained for good, if it is or was this owner's.

@@ -111,11 +111,7 @@ impl Applier<'_> {
         else {
             return Box::pin(self.stay(decision, member, &target, holder, is_generated)).await;
         };
-        // The reference may come too late for an orphaning, so a second write clears the flag once the owner has outlived it.
-        let is_unreferenced =
-            |it: &Arc<Found>| it.provenance.is_unsure() && it.provenance.controller.is_none();
-        let unsure = mark.referenced && holder.is_some_and(is_unreferenced) && !cx.is_planning();
-        let mark = Mark { moves, unsure, ..mark };
+        let mark = Mark { moves, ..mark };
         stamp::marks(&mut desired, &mark, reference);
         if options.only_repairs
             && !holder.is_some_and(|it| is_current(&desired, it.provenance.digest.as_deref()))
@@ -135,8 +131,7 @@ impl Applier<'_> {
         match (decision, holder) {
             (Decision::Update { is_taken, .. }, Some(holder)) => {
                 let write = Write { target: &target, desired: &desired, holder, number, is_taken };
-                let round = self.update(write, replacement).await?;
-                Ok(round.filter(|applied| !(unsure && matches!(applied, Applied::Stored(_)))))
+                self.update(write, replacement).await
             }
             (Decision::Wait(wait, _), Some(holder)) => {
                 // Its object may be taken while it waits, so it must be able to make the new one.
@@ -254,6 +249,7 @@ impl Applier<'_> {
                 let why = format!("{target} belongs to another run, so only a new one can run the change");
                 Updated::Immutable(Error::terminal(why).with_reason("Immutable"))
             }
+            false if holder.provenance.is_unsure() => Box::pin(self.update_unsure(write)).await?,
             false => target.update(desired, holder).await?,
         };
         match updated {
@@ -278,6 +274,26 @@ impl Applier<'_> {
                 }
                 _ => Err(cx.write_failed("UpdateFailed", error)),
             },
+        }
+    }
+
+    /// A reference that comes back may be too late to show an orphaning. So one write brings it back, and a second
+    /// clears `unsure` if the owner still lives.
+    async fn update_unsure(
+        &self,
+        Write { target, desired, holder, number, .. }: Write<'_>,
+    ) -> Result<Updated> {
+        if self.cx.is_planning() || !stamp::adds_reference(desired, holder, self.owner.uid) {
+            return target.update(desired, holder).await;
+        }
+        let ((mark, reference), mut flagged) = (stamp::read_back(desired, self.owner.uid), desired.clone());
+        stamp::marks(&mut flagged, &Mark { unsure: true, ..mark }, reference);
+        match target.update(&flagged, holder).await? {
+            Updated::Stored(referenced) => {
+                confirm_alive(self.cx).await?;
+                target.update(desired, &self.identify(referenced, number)).await
+            }
+            other => Ok(other),
         }
     }
 

@@ -35,8 +35,7 @@ pub(crate) struct Mark {
     pub(crate) referenced: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retain: bool,
-    /// Whether its owner reference was removed because the wish to retain it was unknown, while the owner lived. It is
-    /// cleared only after the reference is back.
+    /// Whether the wish to retain it has been unknown since it was last written. Its owner reference was removed then.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) unsure: bool,
     /// Whether it is a Namespace or a CRD that has held a kept object, and so is retained whatever its step says.

@@ -42,6 +42,8 @@ pub(crate) struct Wait {
     pub(crate) holder: String,
     /// Whether the object's mark says that it is retained.
     pub(crate) is_retained: bool,
+    /// Whether the last wish that was seen for the object was unknown.
+    pub(crate) is_unsure: bool,
     /// Whether the waiter would go on retaining it, with the data that it has.
     pub(crate) keeps_retained: bool,
     /// Whether the waiter derives its new object from the one that it has, and so cannot give that up first.
@@ -208,7 +210,8 @@ impl Names {
         let is_wished = match self.retention(&wait.holder) {
             // The pass that handed it over saw the wish, which this one may learn only later.
             Retention::Unknown => !self.handed_over.takeable.contains(&wait.uid),
-            wish => wish == Retention::Yes,
+            Retention::No => wait.is_unsure && self.want(&wait.holder) == Want::Unwanted,
+            Retention::Yes => true,
         };
         (wait.is_retained || is_wished) && !wait.keeps_retained
     }
@@ -284,7 +287,7 @@ impl Names {
             let refusal = |why: &str| format!("{path} cannot have {}: {} {why}", wait.name, wait.holder);
             match self.follow(path, wait) {
                 _ if self.is_retained_against(wait) => {
-                    let is_unknown = !wait.is_retained && self.retention(&wait.holder) == Retention::Unknown;
+                    let is_unknown = !wait.is_retained && self.retention(&wait.holder) != Retention::Yes;
                     let why = "might retain it, and the input that would say is missing";
                     refusals.push(refusal(if is_unknown { why } else { "retains it" }));
                 }

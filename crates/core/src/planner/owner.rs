@@ -136,7 +136,7 @@ impl Owner<'_> {
         ours().any(Provenance::is_orphaned).then_some(true)
     }
 
-    /// Whether one of `objects` would show an orphaning, had Kelson not removed its reference for an unknown wish.
+    /// Whether one of `objects` might show an orphaning, had Kelson not removed its reference for an unknown wish.
     pub(crate) fn may_hide_orphaning(&self, objects: &[Provenance]) -> bool {
         objects.iter().any(|it| self.owns(it) && it.is_unsure())
     }

@@ -200,7 +200,7 @@ pub(crate) fn protection(
     match retention {
         Retention::Yes if is_referenced || !mark.retain => Some(mark.retained()),
         // A teardown has settled by now whether it is an orphaning.
-        Retention::Unknown if is_referenced => {
+        Retention::Unknown if is_referenced || !(mark.referenced || mark.unsure || owner.is_terminating) => {
             Some(Mark { referenced: false, unsure: mark.unsure || !owner.is_terminating, ..mark.clone() })
         }
         Retention::No if is_referenced && owner.is_orphaning => {

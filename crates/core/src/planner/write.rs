@@ -86,6 +86,7 @@ pub(crate) fn decide(facts: &Facts<'_>, names: &Names) -> Decision {
                 uid: holder.object.uid().into(),
                 holder: holder.path.clone(),
                 is_retained: holder.is_retained() || facts.inventory.retained.contains(&holder.path),
+                is_unsure: holder.provenance.is_unsure(),
                 keeps_retained: (intent.retain || is_in_set) && is_harmless,
                 carries_values,
                 keeps_content: is_in_set && keeps_content(),

@@ -59,6 +59,28 @@ fn the_garbage_collector_does_not_take_the_namespace_of_a_retained_object() {
     }
 }
 
+#[test]
+fn nor_does_it_take_that_of_an_object_whose_wish_is_unknown() {
+    let rig = Rig::new();
+    let space = Child::new("space", |_, _: &Fleet| Ok(namespace()));
+    let list = |_: &Context, fleet: &Fleet| {
+        let mut claim = inside();
+        claim.annotations_mut().clone_from(fleet.labels());
+        Ok(vec![json!(claim)])
+    };
+    let claim =
+        Objects::new("claim", list).policy(|object| kelson::tree::Policy::new().with_annotations(object));
+    rig.create(&Fleet::new("f", FleetSpec {}));
+    rig.start(Controller::new("fleet", sequence![space, claim]));
+    rig.edit("f", |fleet: &mut Fleet| {
+        _ = fleet.labels_mut().insert("kelson.dev/retain".into(), "ture".into())
+    });
+    rig.advance(minutes(1));
+    rig.delete_with::<Fleet>("f", Propagation::Foreground);
+    rig.advance(minutes(1));
+    assert!(rig.get::<Fleet>("f").is_none() && rig.get::<Claim>(("data", "volume")).is_some());
+}
+
 /// A Namespace, and a later block with a claim in it, which the knob `keep` retains.
 fn with_a_wish() -> impl Step<App> {
     let space = Child::new("space", |_, app: &App| Ok((!is_on(&app.spec, "off")).then(namespace))).unowned();

@@ -48,6 +48,62 @@ fn an_object_whose_retention_cannot_be_known_is_released_with_a_warning() {
     assert!(stage.has_event("RetentionUnknown"));
 }
 
+/// A Secret in `namespace`, whose policy fails while `unknown` is on. With `moved`, an earlier step wants its name.
+fn after_an_unknown_wish(namespace: &'static str) -> Stage {
+    let stage = Stage::new("", move || {
+        let secret = move |password: &str, unknown: bool| {
+            let metadata =
+                json!({"name": "s", "namespace": namespace, "labels": {"unknown": unknown.to_string()}});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": password}})
+        };
+        let first = move |_: &Context, app: &App| {
+            let is_listed = !is_on(&app.spec, "dropped");
+            Ok(Vec::from_iter(is_listed.then(|| secret("first", is_on(&app.spec, "unknown")))))
+        };
+        let second = move |_: &Context, app: &App| {
+            Ok(Vec::from_iter(is_on(&app.spec, "moved").then(|| secret("second", false))))
+        };
+        let policy = |object: &Value| match object["metadata"]["labels"]["unknown"] == "true" {
+            true => Err(Error::terminal("no policy")),
+            false => Ok(kelson::tree::Policy::new()),
+        };
+        sequence![Objects::new("second", second), Objects::new("first", first).policy(policy)]
+    });
+    stage.set("unknown");
+    stage
+}
+
+#[test]
+fn what_is_dropped_while_its_wish_is_unknown_is_neither_deleted_nor_taken_over() {
+    for namespace in ["default", "other"] {
+        for knobs in ["dropped", "dropped moved"] {
+            let stage = after_an_unknown_wish(namespace);
+            stage.set(knobs);
+            stage.remove(Propagation::Foreground);
+            let data = stage.get::<Secret>((namespace, "s")).and_then(|secret| secret.data);
+            assert_eq!(
+                data.map(|data| data["password"].0.clone()),
+                Some(b"first".into()),
+                "{namespace}: {knobs}"
+            );
+        }
+    }
+}
+
+#[test]
+fn once_its_wish_is_known_again_it_is_written_no_further_and_can_be_pruned() {
+    for (namespace, writes) in [("default", 2), ("other", 1)] {
+        let stage = after_an_unknown_wish(namespace);
+        let count = || stage.calls(Match::writes().of::<Secret>()).len();
+        let before = count();
+        stage.set("");
+        stage.while_down(|_| {});
+        assert_eq!(count() - before, writes, "{namespace}");
+        stage.set("dropped");
+        assert!(stage.get::<Secret>((namespace, "s")).is_none(), "{namespace}");
+    }
+}
+
 #[test]
 fn a_wish_holds_in_the_edit_that_switches_its_mount_off() {
     let stage = Stage::new("", || {
