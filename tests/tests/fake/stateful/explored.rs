@@ -116,10 +116,12 @@ fn an_ignored_object_that_an_earlier_owner_orphaned_is_no_fault_of_the_operator(
 
 #[test]
 fn an_adopted_claim_that_an_orphaned_pod_holds_is_no_fault_of_the_operator() {
-    ensembles().replay(
-        "[apply: {members: [a], storage: 2Gi}, settle, apply: {members: [b], retain: true, storage: 2Gi}, delete: orphan,
-        apply: {members: [a], storage: 2Gi}, delete: background]",
-    );
+    for end in ["delete: background", "apply: {storage: 2Gi}"] {
+        ensembles().replay(&format!(
+            "[apply: {{members: [a], storage: 2Gi}}, settle, apply: {{members: [b], retain: true, storage: 2Gi}}, delete: orphan,
+            apply: {{members: [a], storage: 2Gi}}, {end}]"
+        ));
+    }
 }
 
 #[test]

@@ -152,6 +152,14 @@ impl Past {
         }
     }
 
+    /// Whether an object that `life` has adopted is still being deleted. What an earlier owner orphaned may hold it, as a
+    /// Pod holds its claim.
+    pub(super) fn is_held_by_an_orphan(&self, life: &Life) -> bool {
+        let is_adopted = |object: &RawObject| self.creation(object).is_some_and(|index| index < life.born);
+        self.lives.iter().any(|earlier| earlier.born < life.born && earlier.is_orphaning)
+            && self.written.values().any(|object| object.is_terminating() && is_adopted(object))
+    }
+
     /// The changes from an index on, each with its own.
     pub(super) fn since(&self, from: usize) -> impl Iterator<Item = (usize, &Transition)> {
         self.changes.iter().enumerate().skip(from)

@@ -16,12 +16,9 @@ pub(super) fn check(run: &Run, lost: &BTreeSet<String>) -> Result<(), Violation>
         // A spec that never worked may stand in the way of its own teardown, if a condition says so.
         let explains =
             run.conditions().iter().any(|it| it["type"] == "Ready" && it["reason"] != "Terminating");
-        // What an earlier owner orphaned may hold an object that this one adopted, as a Pod holds its claim.
-        let is_adopted =
-            |object: &RawObject| run.past.creation(object).is_some_and(|index| index < life.born);
-        let is_held = run.past.lives.iter().any(|earlier| earlier.born < life.born && earlier.is_orphaning)
-            && run.past.written.values().any(|object| object.is_terminating() && is_adopted(object));
-        if !is_held && (!explains || run.fresh(life.last_spec()).landing()?.is_ready) {
+        if !run.past.is_held_by_an_orphan(life)
+            && (!explains || run.fresh(life.last_spec()).landing()?.is_ready)
+        {
             return Check::Teardown
                 .fails(format!("the owner never goes: {}", run.trouble().unwrap_or_default()));
         }

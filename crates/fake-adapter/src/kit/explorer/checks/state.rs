@@ -52,6 +52,7 @@ pub(super) fn check(run: &Run) -> Result<(), Violation> {
     if let Some(trouble) = run.trouble() {
         if run.plan.checks(Check::Recovery)
             && !is_refused(run, &landing)
+            && !run.past.is_held_by_an_orphan(life)
             && !is_a_failed_run(run, &landing, &trouble)
         {
             return Check::Recovery
