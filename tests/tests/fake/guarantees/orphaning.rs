@@ -106,7 +106,9 @@ fn with_an_unknown_wish(knobs: &str) -> Stage {
         ]
     });
     stage.set(&format!("{knobs} unknown"));
-    assert_eq!(stage.get::<Claim>("data").unwrap().owner_references(), []);
+    let data = stage.get::<Claim>("data").unwrap();
+    assert_eq!(data.owner_references(), []);
+    assert!(data.annotations()[marks::MARK_ANNOTATION].contains(r#","unsure":true,"seal":"#));
     stage
 }
 
