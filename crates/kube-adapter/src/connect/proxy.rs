@@ -37,7 +37,7 @@ fn route(server: &Uri, proxy: &Uri, no_proxy: Option<&str>) -> Result<Option<Int
         })
         .map(|entry| entry.trim_matches(['[', ']']))
         .collect();
-    let matcher = |proxy: &str| Matcher::builder().all(proxy.to_owned()).no(exempt.join(",")).build();
+    let matcher = |proxy: &str| Matcher::builder().all(proxy.to_owned()).no(exempt.join(",")).build_lossy();
     if no_proxy.is_some() && is_local || matcher("http://proxy").intercept(server).is_none() {
         return Ok(None);
     }
