@@ -56,7 +56,7 @@ pub(super) async fn settle_orphaning(cx: &Context, known: Option<bool>) -> Resul
 struct Traces {
     /// `None` if no object had a reference then.
     orphaned: Option<bool>,
-    /// Whether Kelson has itself removed a reference that would have shown it.
+    /// Whether Kelson may itself have removed a reference that would have shown it.
     may_be_hidden: bool,
     /// Whether some object would look like an orphaning, once the others have gone.
     may_mislead: bool,

@@ -35,7 +35,7 @@ pub(crate) struct Mark {
     pub(crate) referenced: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retain: bool,
-    /// Whether the wish to retain it has been unknown since it was last written. Its owner reference was removed then.
+    /// Whether the wish to retain it has been unknown since it was last written. Any owner reference was removed then.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) unsure: bool,
     /// Whether it is a Namespace or a CRD that has held a kept object, and so is retained whatever its step says.

@@ -113,7 +113,7 @@ impl Inventory {
                 "the inventory has format {version}, and this operator reads only {VERSION}: upgrade it"
             ));
         }
-        // One garbled part does not hide the others.
+        // One garbled part does not hide the others. Most are absent, and making an error for each is slow.
         fn part<T: DeserializeOwned + Default>(json: &Value) -> T {
             if json.is_null() { T::default() } else { T::deserialize(json).unwrap_or_default() }
         }

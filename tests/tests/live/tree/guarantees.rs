@@ -85,6 +85,40 @@ async fn an_orphaning_while_no_operator_runs_is_seen_from_the_references() {
 }
 
 #[tokio::test]
+async fn an_unknown_wish_gives_the_reference_back_and_does_not_hide_an_orphaning() {
+    let tree = || {
+        let list = |_: &Context, app: &App| Ok(vec![map(None, "data", &app.spec.on.to_string())]);
+        let policy = |object: &Value| match object["data"]["value"] == "true" {
+            true => Err(Error::terminal("no policy")),
+            false => Ok(kelson::tree::Policy::new()),
+        };
+        let unowned = Child::new("unowned", |_, _: &App| Ok(ConfigMap::default())).unowned();
+        controller(sequence![unowned, Objects::new("content", list).policy(policy)])
+    };
+    let stage = Stage::new().await;
+    let (maps, operator) = (stage.home.api::<ConfigMap>(), stage.run(tree()));
+    wait::condition(&stage.apps, "a", "Ready", "True").await;
+    for is_unknown in [true, false, true] {
+        stage.patch(json!({"spec": {"on": is_unknown}})).await;
+        let has_followed = |data: &ConfigMap| {
+            data.owner_references().is_empty() == is_unknown
+                && data.annotations()["kelson.dev/mark"].contains("unsure") == is_unknown
+        };
+        wait::object(&maps, "data", has_followed).await;
+    }
+    operator.stop().await;
+    stage.patch(json!({"spec": {"on": false}})).await;
+    stage.apps.delete("a", &DeleteParams::orphan()).await.unwrap();
+    wait::object(&stage.apps, "a", |app| app.finalizers() == ["kelson.dev/app"]).await;
+    let operator = stage.run(tree());
+    wait::gone(&stage.apps, "a").await;
+    operator.stop().await;
+    for name in ["data", "a-unowned"] {
+        assert_eq!(maps.get(name).await.unwrap().labels().len(), 0, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_stateful_set_stays_while_its_replacement_is_invalid_and_is_then_replaced_as_harmonized() {
     let desired = |_: &Context, app: &App| {
         Ok(match &*app.spec.value {
